@@ -1,0 +1,1 @@
+"""Choices in, fitted models and trial-wise values out."""

@@ -1,0 +1,1 @@
+"""A BIDS app for model-based fMRI of small deep nuclei."""

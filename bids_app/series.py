@@ -1,0 +1,40 @@
+"""A run's in-mask voxels as a time x voxels array, ordered so that each slice is one span.
+
+Runs are loaded with the slice axis last, so slice ``k`` is ``volume[:, :, k]``.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Series(Protocol):
+    """Float32, time x voxels: an array, or a file that holds one.
+
+    A file supports only ``series[t] = row`` and ``series[:, start:stop]``.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+    def __setitem__(self, key: Any, value: Any, /) -> None: ...
+
+
+def pack(volume: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The values of an (x, y, slice) volume inside a boolean mask, slice by slice."""
+    return volume.T[mask.T]
+
+
+def unpack(values: np.ndarray, mask: np.ndarray, fill: float = np.nan) -> np.ndarray:
+    """The inverse of `pack`."""
+    volume = np.full(mask.shape, fill, dtype=values.dtype, order="F")
+    volume.T[mask.T] = values
+    return volume
+
+
+def slice_spans(mask: np.ndarray) -> list[slice]:
+    """Where each slice's voxels lie among the packed ones."""
+    stops = np.cumsum(mask.sum(axis=(0, 1))).tolist()
+    return [slice(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
