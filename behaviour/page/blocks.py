@@ -1,0 +1,43 @@
+"""What a page can hold. All text is escaped when the page is written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that needs a human look."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """A sortable table. A cell whose text is a key of `links` links to that relative address."""
+
+    frame: "pd.DataFrame"
+    caption: str = ""
+    links: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, shown in the page and saved as `<name>.svg`."""
+
+    name: str
+    figure: "Figure"
+    caption: str = ""
+
+
+Block = str | Notice | Table | Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]

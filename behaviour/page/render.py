@@ -1,0 +1,55 @@
+"""Sections to one HTML file that needs no network and no other file."""
+
+import base64
+import io
+import math
+import re
+from collections.abc import Sequence
+from numbers import Integral, Real
+from pathlib import Path
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from behaviour.atomic import write_text
+from behaviour.page.blocks import Plot, Section
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section], figure_dir: Path) -> None:
+    """Write the page, and each of its figures as an SVG file in `figure_dir`."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("behaviour.page", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "cell": _cell,
+        "saved": lambda plot: _save(plot, figure_dir),
+    }
+    template = environment.get_template("page.html")
+    write_text(path, template.render(title=title, sections=[s for s in sections if s.blocks]))
+
+
+def _save(plot: Plot, figure_dir: Path) -> str:
+    import matplotlib  # Slow to import, and input checks import this package.
+
+    buffer = io.StringIO()
+    with matplotlib.rc_context({"svg.hashsalt": "voi7t"}):
+        plot.figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None})
+    svg = buffer.getvalue()
+    write_text(figure_dir / f"{re.sub(r'[^A-Za-z0-9_-]', '', plot.name)}.svg", svg)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if value is None or value is pd.NA or (isinstance(value, Real) and math.isnan(value)):
+        return "n/a"
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return str(value)
