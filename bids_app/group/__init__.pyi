@@ -1,0 +1,5 @@
+from .fixed import Estimate as Estimate
+from .fixed import fixed_effects as fixed_effects
+from .roi_model import RoiFit as RoiFit
+from .roi_model import fit_roi_model as fit_roi_model
+from .settings import GroupSettings as GroupSettings

@@ -1,0 +1,100 @@
+"""Clusters of a z map, and their family-wise p values by Gaussian random field theory."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse.csgraph import connected_components
+
+# How much rougher a t field becomes when turned into z, by degrees of freedom: FSL's values.
+_ROUGHENING = {
+    5: 1.5423, 6: 1.3757, 7: 1.2843, 8: 1.2272, 10: 1.1607, 15: 1.0913, 20: 1.0633,
+    30: 1.0390, 50: 1.0220, 100: 1.0105, np.inf: 1.0,
+}  # fmt: skip
+FEWEST_DF_FOR_RFT = int(min(_ROUGHENING))
+_HALF_OF_26_NEIGHBOURS = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
+
+
+class Lattice:
+    """The voxels of a mask, in C order, and which of them touch."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self.ijk = np.argwhere(mask)
+        # The rim keeps a step from wrapping round to the other side of the volume.
+        number = np.full(np.add(mask.shape, 2), -1, np.int32)
+        number[1:-1, 1:-1, 1:-1][mask] = np.arange(len(self.ijk))
+        self._strides = np.array(number.strides) // number.itemsize
+        self._place = (self.ijk + 1) @ self._strides
+        self._number = number.ravel()
+
+    def next_along(self, axis: int) -> np.ndarray:
+        """Each voxel's neighbour, or -1 where that is outside the mask."""
+        return self._number[self._place + self._strides[axis]]
+
+    def label(self, voxels: np.ndarray, sign: np.ndarray) -> np.ndarray:
+        """Number the 26-connected clusters of one sign among sorted voxels, from 0."""
+        if not voxels.size:
+            return voxels
+        steps = np.array(_HALF_OF_26_NEIGHBOURS) @ self._strides
+        neighbours = self._number[self._place[voxels, None] + steps]
+        found = np.minimum(np.searchsorted(voxels, neighbours), len(voxels) - 1)
+        joined = (voxels[found] == neighbours) & (sign[found] == sign[:, None])
+        starts = np.concatenate([[0], joined.sum(axis=1).cumsum()])
+        graph = sparse.csr_array((np.ones(starts[-1]), found[joined], starts), (len(voxels),) * 2)
+        return connected_components(graph, directed=False)[1]
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Voxels beyond the threshold with their cluster, and each cluster's size and peak voxel."""
+
+    voxels: np.ndarray
+    labels: np.ndarray
+    sizes: np.ndarray
+    peaks: np.ndarray
+
+
+@dataclass(frozen=True)
+class Smoothness:
+    """`dlh` is FSL's name for the square root of the determinant of the field's roughness."""
+
+    dlh: float
+    fwhm_voxels: np.ndarray
+
+
+def find_clusters(z: np.ndarray, lattice: Lattice, threshold: float) -> Clusters:
+    voxels = np.flatnonzero(np.abs(z) > threshold)
+    labels = lattice.label(voxels, z[voxels] > 0)
+    sizes = np.bincount(labels)
+    strongest_last = np.lexsort((np.abs(z[voxels]), labels))
+    return Clusters(voxels, labels, sizes, voxels[strongest_last[sizes.cumsum() - 1]])
+
+
+def estimate_smoothness(residuals: np.ndarray, df: np.ndarray, lattice: Lattice) -> Smoothness:
+    """From people x voxels residuals of unit length. NaN if the mask has no extent along an axis.
+
+    Neighbours with different people are skipped: the edge of a slab is not roughness.
+    """
+    correlation = np.full(3, np.nan)
+    for axis in range(3):
+        after = lattice.next_along(axis)
+        pairs = (after >= 0) & (df == df[after])
+        if pairs.any():
+            products = sum(person * person[after] for person in residuals)
+            correlation[axis] = np.mean(products, where=pairs, dtype=float)
+    sigma2 = -1 / (4 * np.log(np.clip(correlation, 1e-3, 1 - 1e-6)))
+    table_df, factors = np.array(list(_ROUGHENING.items()))[::-1].T
+    roughening = np.sqrt(np.interp(1 / df, 1 / table_df, factors)).mean()
+    return Smoothness(roughening / np.sqrt(8 * sigma2.prod()), np.sqrt(8 * np.log(2) * sigma2))
+
+
+def rft_p(
+    sizes: np.ndarray, threshold: float, n_voxels: int, dlh: float, n_signs: int = 2
+) -> np.ndarray:
+    """The chance that noise gives a cluster this large anywhere. FSL's has `n_signs` = 1."""
+    n_expected = (
+        n_voxels * dlh * (threshold**2 - 1) * np.exp(-(threshold**2) / 2) / (2 * np.pi) ** 2
+    )
+    rate = (special.gamma(2.5) * n_expected / (n_voxels * special.ndtr(-threshold))) ** (2 / 3)
+    return -np.expm1(-n_signs * n_expected * np.exp(-rate * sizes ** (2 / 3)))

@@ -1,0 +1,50 @@
+"""Fixed effects: a person's runs, weighted by their precision."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bids_app.group.zscores import t_to_z
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Arrays of one shape, with NaN where nothing was measured."""
+
+    effect: np.ndarray
+    variance: np.ndarray
+    z: np.ndarray
+
+
+def measured(effect: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Where an estimate exists. A variance of zero is a dead voxel, not a perfect one."""
+    return np.isfinite(effect) & np.isfinite(variance) & (variance > 0)
+
+
+def fixed_effects(
+    runs: Iterable[tuple[np.ndarray, np.ndarray]], df: float = np.inf
+) -> Estimate:
+    """Combine (effect, variance) pairs, holding one at a time.
+
+    Each voxel uses the runs that have it. `df` is the runs' summed residual degrees of freedom.
+    """
+    precision = weighted = None
+    for effect, variance in runs:
+        if precision is None or weighted is None:
+            precision = np.zeros_like(effect, dtype=float)
+            weighted = np.zeros_like(precision)
+        present = measured(effect, variance)
+        weight = 1 / variance[present].astype(float)
+        precision[present] += weight
+        weighted[present] += weight * effect[present]
+    if precision is None or weighted is None:
+        raise ValueError("Fixed effects need at least one run.")
+
+    present = precision > 0
+    precision, weighted = precision[present], weighted[present]
+    maps = []
+    for values in (weighted / precision, 1 / precision, t_to_z(weighted / np.sqrt(precision), df)):
+        maps.append(np.full_like(present, np.nan, dtype=np.float32))
+        maps[-1][present] = values
+    return Estimate(*maps)

@@ -1,0 +1,50 @@
+"""The study file's [group] table."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# With two people a variance has one degree of freedom, and no test is worth reporting.
+FEWEST_FOR_A_TEST = 3
+
+
+class GroupSettings(BaseModel):
+    """Who enters the group analysis, what is modelled, and how clusters are tested."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    covariates: tuple[str, ...] = Field(
+        (), description="Columns of participants.tsv to adjust for and to test."
+    )
+    groups: str | None = Field(
+        None, description="A column of participants.tsv whose levels are compared in pairs."
+    )
+
+    min_participants: int = Field(
+        FEWEST_FOR_A_TEST, ge=FEWEST_FOR_A_TEST, description="People that a voxel or ROI needs."
+    )
+    min_participant_fraction: float = Field(
+        0.5, ge=0, le=1, description="The share of the included people that a map's voxel needs."
+    )
+
+    exclude: tuple[str, ...] = Field((), description="Participant labels to leave out.")
+    max_mean_fd_mm: float = Field(
+        0.5, gt=0, description="Limit on a person's mean framewise displacement."
+    )
+    max_outlier_fraction: float = Field(
+        0.25, gt=0, le=1, description="Limit on the share of a person's volumes that are outliers."
+    )
+    min_registration_correlation: float = Field(
+        0.5, ge=-1, le=1, description="Least correlation of a registered T1w with the template."
+    )
+    min_roi_coverage: float = Field(
+        0.25, gt=0, le=1, description="The share of an ROI that a run must cover to count for it."
+    )
+
+    cluster_z: float = Field(3.1, ge=2, le=6, description="The cluster-forming threshold.")
+    cluster_p: float = Field(
+        0.001, gt=0, lt=1, description="The family-wise error rate, over both signs."
+    )
+    cluster_method: Literal["rft", "permutation"] = "rft"
+    n_permutations: int = Field(5000, ge=100)
+    n_bootstrap: int = Field(10_000, ge=100)
