@@ -1,0 +1,57 @@
+"""The atlas that every stage shares."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+NUCLEI = ("VTA", "SN", "DRN", "LC", "VSN")
+
+_FOURTH_VENTRICLE_BOX_MM = ((-8, -50, -40), (8, -36, -22))
+_CONTROL_MARGIN_VOXELS = 2
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """Images on one 1 mm RAS grid, and regions as sorted flat (C-order) indices into it.
+
+    `t1w` is brain only. `nuclei` names the regions that share one Bonferroni correction.
+    """
+
+    name: str
+    space: str
+    t1w: nib.Nifti1Image
+    mask: nib.Nifti1Image
+    wm: nib.Nifti1Image
+    csf: nib.Nifti1Image
+    rois: dict[str, np.ndarray] = field(default_factory=dict)
+    nuclei: tuple[str, ...] = NUCLEI
+
+    @cached_property
+    def controls(self) -> dict[str, np.ndarray]:
+        """Regions that hold no neurons: the fourth ventricle, kept clear of every ROI."""
+        low, high = apply_affine(np.linalg.inv(self.t1w.affine), _FOURTH_VENTRICLE_BOX_MM)
+        box = tuple(slice(round(a), round(b) + 1) for a, b in zip(low, high, strict=True))
+        taken = np.zeros(self.t1w.shape, bool)
+        for voxels in self.rois.values():
+            taken.flat[voxels] = True
+        near = ndimage.binary_dilation(taken[box], iterations=_CONTROL_MARGIN_VOXELS)
+        ventricle = np.zeros_like(taken)
+        ventricle[box] = (np.asarray(self.csf.dataobj)[box] > 0.7) & ~near
+        return {"V4": np.flatnonzero(ventricle)} if ventricle.any() else {}
+
+    def points_mm(self, name: str) -> np.ndarray:
+        """The (n, 3) template coordinates of an ROI's or a control region's voxels."""
+        indices = np.unravel_index(self._voxels(name), self.t1w.shape)
+        return apply_affine(self.t1w.affine, np.column_stack(indices))
+
+    def roi_image(self, name: str) -> nib.Nifti1Image:
+        volume = np.zeros(self.t1w.shape, np.uint8)
+        volume.flat[self._voxels(name)] = 1
+        return nib.Nifti1Image(volume, self.t1w.affine)
+
+    def _voxels(self, name: str) -> np.ndarray:
+        return self.rois[name] if name in self.rois else self.controls[name]

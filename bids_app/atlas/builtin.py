@@ -1,0 +1,79 @@
+"""An atlas that needs no download: nilearn's template, with ellipsoids for regions."""
+
+from dataclasses import replace
+from importlib.metadata import distribution
+from typing import NamedTuple
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from bids_app.atlas.atlas import Atlas
+
+SPACE = "MNI152NLin2009aSym"
+
+
+class _Ellipsoid(NamedTuple):
+    """The right half of a region. Centres and volumes are those of the published masks."""
+
+    centre_mm: tuple[float, float, float]
+    bilateral_mm3: int
+    proportions: tuple[float, float, float]
+    tilt_xyz_deg: tuple[float, float, float] = (0, 0, 0)
+
+
+_ELLIPSOIDS = {
+    "VTA": _Ellipsoid((6.5, -19, -13.4), 443, (1.6, 6.3, 5.2), (0, 0, 25)),
+    "SN": _Ellipsoid((9.7, -17.5, -13.5), 891, (2, 8.5, 6.2), (0, 0, 25)),
+    "DRN": _Ellipsoid((0, -34.3, -19.7), 180, (1, 1, 3), (-15, 0, 0)),
+    "LC": _Ellipsoid((4.3, -37.8, -23.3), 74, (1, 1, 4)),
+    "VSN": _Ellipsoid((3, 4.9, -8.1), 91, (1, 1, 1.5)),
+    "ACC": _Ellipsoid((5, 27, 17), 16772, (1, 4, 2.5), (-35, 0, 0)),
+    "AI": _Ellipsoid((36, 11, -2), 13157, (1, 2.2, 1.8)),
+}
+_SEARCH_RADIUS_VOXELS = 35
+
+
+def builtin_template() -> Atlas:
+    """The symmetric ICBM 152 2009a template that nilearn bundles, without regions."""
+    t1w, grey, white = (_bundled(kind) for kind in ("t1", "gm", "wm"))
+    affine = t1w.affine
+    intensity, gm, wm = (np.asarray(i.dataobj, np.float32) / 255 for i in (t1w, grey, white))
+    # The closing takes in the ventricles, which open to the outside.
+    mask = ndimage.binary_fill_holes(ndimage.binary_closing(intensity > 0.2))
+    volumes = (intensity * mask, mask.astype(np.uint8), wm, np.clip(1 - gm - wm, 0, 1) * mask)
+    t1w, brain, white, csf = (nib.Nifti1Image(volume, affine) for volume in volumes)
+    return Atlas("builtin", SPACE, t1w, brain, white, csf)
+
+
+def builtin_atlas() -> Atlas:
+    template = builtin_template()
+    rois: dict[str, np.ndarray] = {}
+    taken = np.empty(0, int)
+    for name, ellipsoid in _ELLIPSOIDS.items():
+        ranked = _by_distance(ellipsoid, template.t1w)
+        rois[name] = np.sort(ranked[~np.isin(ranked, taken)][: ellipsoid.bilateral_mm3])
+        taken = np.append(taken, rois[name])
+    return replace(template, rois=rois)
+
+
+def _bundled(kind: str) -> nib.Nifti1Image:
+    # By path, because importing nilearn takes longer than building the atlas.
+    name = f"nilearn/datasets/data/mni_icbm152_{kind}_tal_nlin_sym_09a_converted.nii.gz"
+    return nib.Nifti1Image.from_filename(str(distribution("nilearn").locate_file(name)))
+
+
+def _by_distance(ellipsoid: _Ellipsoid, grid: nib.Nifti1Image) -> np.ndarray:
+    """Flat indices of the voxels around both halves, from the centres outwards."""
+    x, y, z = ellipsoid.centre_mm
+    corners = apply_affine(np.linalg.inv(grid.affine), [(-x, y, z), (x, y, z)]).round().astype(int)
+    low, high = corners[0] - _SEARCH_RADIUS_VOXELS, corners[1] + _SEARCH_RADIUS_VOXELS
+    voxels = np.indices(high - low + 1).reshape(3, -1).T + low
+    points = apply_affine(grid.affine, voxels)
+    points[:, 0] = np.abs(points[:, 0])
+    axes = Rotation.from_euler("xyz", ellipsoid.tilt_xyz_deg, degrees=True).as_matrix()
+    distance = np.linalg.norm((points - ellipsoid.centre_mm) @ axes / ellipsoid.proportions, axis=1)
+    nearest = voxels[np.argsort(distance.round(9), kind="stable")]
+    return np.ravel_multi_index(tuple(nearest.T), grid.shape)

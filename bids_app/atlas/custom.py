@@ -1,0 +1,98 @@
+"""A user's own masks: `<name>.nii.gz` files, and an `atlas.json` that declares their space."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+
+from behaviour.problems import ExitCode, InputError, Problem, collecting, refuse
+from behaviour.tables import read_text
+from bids_app.atlas import builtin, downloads
+from bids_app.atlas.atlas import Atlas
+from bids_app.atlas.masks import voxels_above
+from bids_app.atlas.published import published_template
+from bids_app.nifti import load_image
+
+_CORTICAL = ("ACC", "AI")
+_RESERVED = ("brain", "v4")
+
+
+class _Description(BaseModel):
+    model_config = ConfigDict(extra="ignore")
+
+    Space: Literal["MNI152NLin2009cAsym", "MNI152NLin2009aSym"]
+    Thresholds: dict[str, PositiveFloat] = {}
+    Nuclei: list[str] | None = None
+
+
+def check_custom(folder: Path, data: Path) -> list[Path]:
+    """Refuse an unusable atlas folder. Return every file that the atlas depends on."""
+    description, paths = _describe(folder)
+    problems: list[Problem] = []
+    for name, path in paths.items():
+        with collecting(problems, path):
+            _mask(path, description.Thresholds.get(name))
+    if problems:
+        raise InputError(*problems)
+    template = downloads.TEMPLATE.values() if description.Space == downloads.SPACE else ()
+    return [folder / "atlas.json", *paths.values(), *(downloads.fetch(s, data) for s in template)]
+
+
+def custom_atlas(folder: Path, data: Path) -> Atlas:
+    description, paths = _describe(folder)
+    bundled = description.Space == builtin.SPACE
+    template = builtin.builtin_template() if bundled else published_template(data)
+    brain = np.asarray(template.mask.dataobj)
+    rois = {}
+    for name, path in paths.items():
+        rois[name] = voxels_above(*_mask(path, description.Thresholds.get(name)), template.t1w)
+        if 2 * brain.flat[rois[name]].sum() <= len(rois[name]):
+            cause = f"The mask does not lie in the brain of {description.Space}."
+            raise refuse(cause, "Register it to that template, or correct `Space`.", path)
+    nuclei = description.Nuclei or [name for name in rois if name not in _CORTICAL]
+    return replace(template, name="custom", rois=rois, nuclei=tuple(nuclei))
+
+
+def _describe(folder: Path) -> tuple[_Description, dict[str, Path]]:
+    path = folder / "atlas.json"
+    remedy = (
+        f'Declare the masks\' template, as in {{"Space": "{downloads.SPACE}"}} (or '
+        f"{builtin.SPACE}). Masks in any other space must first be registered to one of these."
+    )
+    if not path.is_file():
+        raise refuse("The atlas folder has no atlas.json.", remedy, path, ExitCode.MISSING_INPUT)
+    try:
+        description = _Description.model_validate_json(read_text(path))
+    except ValidationError as error:
+        causes = (f"{'.'.join(map(str, e['loc'])) or 'JSON'}: {e['msg']}." for e in error.errors())
+        raise refuse(" ".join(causes), remedy, path) from None
+    paths = {p.name.partition(".nii")[0]: p for p in sorted(folder.glob("[!.]*.nii*"))}
+    if not paths:
+        remedy = "Add one <name>.nii.gz for each region."
+        raise refuse("The atlas folder has no masks.", remedy, folder, ExitCode.MISSING_INPUT)
+    for name, mask in paths.items():
+        if not (name.isascii() and name.isalnum()) or name.lower() in _RESERVED:
+            remedy = "Name it with letters and digits alone, and not `brain` or `V4`."
+            raise refuse(f"`{name}` cannot name a region.", remedy, mask)
+    if unknown := sorted({*description.Thresholds, *(description.Nuclei or ())} - set(paths)):
+        raise refuse(f"No mask is named {', '.join(unknown)}.", "Correct the name.", path)
+    return description, paths
+
+
+def _mask(path: Path, threshold: float | None) -> tuple[np.ndarray, np.ndarray, float]:
+    """A mask's values, affine and threshold."""
+    image = load_image(path, dimensions=3)
+    values = np.nan_to_num(image.get_fdata(dtype=np.float32))
+    if threshold is None:
+        if len(np.unique(values[values > 0])) == 1 and values.max() > 1:
+            values = (values > 0).astype(np.float32)
+        if values.max() > 1.001:
+            cause = f"The mask is neither binary nor a probability: it reaches {values.max():g}."
+            raise refuse(cause, "Give it an entry under `Thresholds` in atlas.json.", path)
+        threshold = 0.5
+    if values.max() < threshold:
+        remedy = "Check the file, or lower its entry under `Thresholds` in atlas.json."
+        raise refuse(f"No voxel of the mask reaches {threshold:g}.", remedy, path)
+    return values, image.affine, threshold

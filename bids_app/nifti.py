@@ -1,0 +1,159 @@
+"""Reading and writing NIfTI files: orientation resolved once, gzip through ISA-L."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from behaviour.atomic import replacing
+from behaviour.problems import ExitCode, blaming, refuse
+
+MAX_VOXELS_PER_VOLUME = 768**3
+MAX_VOLUMES = 32_767
+
+_SAME_FORM_MM = 0.05
+_UNREADABLE = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        remedy = "Restore it; if it is a link into an annex, fetch its content."
+        raise refuse("The image does not exist.", remedy, path, ExitCode.MISSING_INPUT)
+    try:
+        with blaming(path):
+            yield
+    except _UNREADABLE as error:
+        cause = f"The file is cut short, damaged or not a NIfTI image ({error})."
+        raise refuse(cause, "Convert or copy it again.", path) from None
+
+
+def inspect_image(path: Path, dimensions: int | None = None) -> tuple[nib.Nifti1Header, np.ndarray]:
+    """An image's header and its voxel-to-millimetre affine, without reading its data."""
+    with _readable(path):
+        header = cast(nib.Nifti1Header, nib.load(path).header)
+        shape = header.get_data_shape()
+        found = 4 if math.prod(shape[3:]) > 1 else 3
+        if len(shape) < 3 or math.prod(shape[4:]) > 1 or dimensions not in (None, found):
+            cause = f"The image has shape {shape}, not {dimensions or '3 or 4'} dimensions."
+            raise refuse(cause, "Check that the right scan has this name.")
+        if math.prod(shape[:3]) > MAX_VOXELS_PER_VOLUME or math.prod(shape[3:]) > MAX_VOLUMES:
+            cause = f"Shape {shape} is past the limit of 768³ voxels by {MAX_VOLUMES:,} volumes."
+            raise refuse(cause, "Crop or split the image.")
+        _check_length(path, header)
+        return header, _affine(header)
+
+
+def orientation_note(header: nib.Nifti1Header) -> str | None:
+    """What to tell the user when the header's two orientations differ."""
+    (qform, qcode), (sform, scode) = header.get_qform(True), header.get_sform(True)
+    if not (qcode and scode):
+        return None
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T * header.get_data_shape()[:3]
+    apart_mm = np.linalg.norm(nib.affines.apply_affine(qform - sform, corners), axis=1).max()
+    if apart_mm <= _SAME_FORM_MM:
+        return None
+    return f"its qform and sform differ by up to {apart_mm:.1f} mm, and the sform was used"
+
+
+def load_image(path: Path, dimensions: int | None = None) -> nib.Nifti1Image:
+    """A whole image in memory, as float32."""
+    with open_series(path, dimensions=dimensions) as image:
+        data = np.asarray(image.dataobj[...], np.float32)
+        data = data.reshape(data.shape[:3] if math.prod(data.shape[3:]) == 1 else data.shape[:4])
+        return nib.Nifti1Image(np.nan_to_num(data, posinf=0, neginf=0), image.affine)
+
+
+@contextmanager
+def open_series(path: Path, dimensions: int | None = 4) -> Iterator[nib.Nifti1Image]:
+    """An image whose volumes are read on demand. Going back restarts the decompression."""
+    header, affine = inspect_image(path, dimensions)
+    with _readable(path), _stream(path, "rb") as stream:
+        on_disk = cast(ArrayProxy, nib.load(path).dataobj)
+        layout = (on_disk.shape, on_disk.dtype, on_disk.offset, on_disk.slope, on_disk.inter)
+        image = nib.Nifti1Image(ArrayProxy(stream, layout, mmap=False), affine)
+        image.header.set_zooms((*image.header.get_zooms()[:3], *header.get_zooms()[3:]))
+        yield image
+
+
+def save_image(path: Path, image: nib.Nifti1Image) -> None:
+    data = np.asarray(image.dataobj)
+    save_volumes(path, [data], _header(data.shape, data.dtype, image.affine))
+
+
+def save_series(
+    path: Path, volumes: Iterable[np.ndarray], shape: tuple, affine: np.ndarray, tr_s: float
+) -> None:
+    """Write int16 volumes as they are made, never holding more than one."""
+    header = _header(shape, np.dtype(np.int16), affine)
+    header.set_zooms((*header.get_zooms()[:3], tr_s))
+    save_volumes(path, volumes, header)
+
+
+def save_volumes(path: Path, volumes: Iterable[np.ndarray], header: nib.Nifti1Header) -> None:
+    with replacing(path) as partial, _stream(partial, "wb") as stream:
+        header.write_to(stream)
+        for volume in volumes:
+            stream.write(np.asarray(volume, header.get_data_dtype()).tobytes(order="F"))
+
+
+def _header(shape: tuple, dtype: np.dtype, affine: np.ndarray) -> nib.Nifti1Header:
+    header = nib.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_data_dtype(np.uint8 if dtype.kind == "b" else dtype)
+    header.set_qform(affine, "scanner")
+    header.set_sform(affine, "scanner")
+    header.set_xyzt_units("mm", "sec")
+    return header
+
+
+@contextmanager
+def _stream(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with path.open(mode) as file:
+        if path.suffix != ".gz":
+            yield file
+            return
+        # No name or time in the gzip header: the same image gives the same bytes.
+        with igzip.IGzipFile("", mode, 1, file, mtime=0) as unzipped:
+            yield cast(IO[bytes], unzipped)
+
+
+def _check_length(path: Path, header: nib.Nifti1Header) -> None:
+    """Catch a file that is cut short, from the length that gzip stores last (modulo 2³²)."""
+    data = cast(ArrayProxy, nib.load(path).dataobj)
+    expected = data.offset + math.prod(data.shape) * header.get_data_dtype().itemsize
+    length = path.stat().st_size
+    if path.suffix == ".gz":
+        with path.open("rb") as file:
+            file.seek(-4, 2)
+            if int.from_bytes(file.read(), "little") == expected % 2**32:
+                return
+        # Some parallel compressors write many members, so only a full pass can tell.
+        with _stream(path, "rb") as stream:
+            length = stream.seek(expected)
+    if length < expected:
+        raise EOFError(f"{length:,} bytes of {expected:,}")
+
+
+def _affine(header: nib.Nifti1Header) -> np.ndarray:
+    (qform, qcode), (sform, scode) = header.get_qform(True), header.get_sform(True)
+    remedy = "Convert the scan again from DICOM: left and right cannot be told apart."
+    if not (qcode or scode):
+        raise refuse("The header sets neither a qform nor an sform.", remedy)
+    if qcode and scode and np.linalg.det(qform) * np.linalg.det(sform) < 0:
+        raise refuse("The header's qform and sform differ in handedness.", remedy)
+    affine = np.array(sform if scode else qform)
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-15:
+        raise refuse("The header's orientation is degenerate.", remedy)
+    affine[:3] *= _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
+    return affine
