@@ -17,16 +17,20 @@ _HALF_OF_26_NEIGHBOURS = [step for step in product((-1, 0, 1), repeat=3) if step
 
 
 class Lattice:
-    """The voxels of a mask, in C order, and which of them touch."""
+    """The voxels of a mask, in the order of `series.pack`, and which of them touch."""
 
     def __init__(self, mask: np.ndarray) -> None:
-        self.ijk = np.argwhere(mask)
+        self.mask = mask
         # The rim keeps a step from wrapping round to the other side of the volume.
-        number = np.full(np.add(mask.shape, 2), -1, np.int32)
-        number[1:-1, 1:-1, 1:-1][mask] = np.arange(len(self.ijk))
-        self._strides = np.array(number.strides) // number.itemsize
-        self._place = (self.ijk + 1) @ self._strides
-        self._number = number.ravel()
+        padded = np.pad(mask, 1)
+        self._shape = padded.shape
+        self._strides = np.cumprod([1, *padded.shape[:2]])
+        self._place = np.flatnonzero(padded.T)
+        self._number = np.full(padded.size, -1, np.int32)
+        self._number[self._place] = np.arange(len(self._place))
+
+    def ijk(self, voxels: np.ndarray) -> np.ndarray:
+        return np.column_stack(np.unravel_index(self._place[voxels], self._shape, order="F")) - 1
 
     def next_along(self, axis: int) -> np.ndarray:
         """Each voxel's neighbour, or -1 where that is outside the mask."""

@@ -22,9 +22,7 @@ def measured(effect: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.isfinite(effect) & np.isfinite(variance) & (variance > 0)
 
 
-def fixed_effects(
-    runs: Iterable[tuple[np.ndarray, np.ndarray]], df: float = np.inf
-) -> Estimate:
+def fixed_effects(runs: Iterable[tuple[np.ndarray, np.ndarray]], df: float = np.inf) -> Estimate:
     """Combine (effect, variance) pairs, holding one at a time.
 
     Each voxel uses the runs that have it. `df` is the runs' summed residual degrees of freedom.

@@ -25,7 +25,8 @@ class SignFlipTest:
     largest: np.ndarray
 
     def p(self, sizes: np.ndarray) -> np.ndarray:
-        return 1 - np.searchsorted(np.sort(self.largest), sizes) / len(self.largest)
+        """The data as they stand always count, so p is at least 1 / the number of flips."""
+        return 1 - np.searchsorted(np.sort(self.largest[1:]), sizes) / len(self.largest)
 
 
 def sign_flips(n_people: int, n_wanted: int, rng: np.random.Generator) -> np.ndarray:

@@ -161,7 +161,9 @@ class CrossedModel:
         beta = np.linalg.lstsq(self.design, means)[0]
         own, nan = pd.Series(means, self.subjects), np.nan
         return [
-            RoiFit(float(b), nan, nan, nan, nan, nan, nan, own, len(own), self.n_voxels, False, True, 0)
+            RoiFit(
+                float(b), nan, nan, nan, nan, nan, nan, own, len(own), self.n_voxels, False, True, 0
+            )
             for b in contrasts @ beta
         ]
 

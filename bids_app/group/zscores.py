@@ -24,6 +24,6 @@ def t_to_z(t: np.ndarray, df: float | np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=256)
 def _ratios(df: float) -> tuple[np.ndarray, np.ndarray]:
-    near_z = _KNOTS[(_KNOTS > 0) & (_KNOTS**2 < 600 * df)]
+    near_z = _KNOTS[(_KNOTS > 0) & (600 * df > _KNOTS**2)]
     t = np.sqrt(df * np.expm1(near_z**2 / df))
     return near_z, -special.ndtri(special.stdtr(df, -t)) / near_z

@@ -1,0 +1,163 @@
+"""One contrast's group maps and clusters, from each person's effect and variance volumes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import ceil
+
+import numpy as np
+
+from bids_app.group.clusters import (
+    FEWEST_DF_FOR_RFT,
+    Clusters,
+    Lattice,
+    Smoothness,
+    estimate_smoothness,
+    find_clusters,
+    rft_p,
+)
+from bids_app.group.design import MEAN, GroupDesign
+from bids_app.group.fixed import measured
+from bids_app.group.mixed import MixedFit, mixed_effects, testable
+from bids_app.group.permutation import sign_flip_test, sign_flips
+from bids_app.group.settings import FEWEST_FOR_A_TEST, GroupSettings
+from bids_app.series import pack
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A cluster that survives correction. `p` is family-wise, over the map and both signs."""
+
+    ijk: np.ndarray
+    peak_ijk: np.ndarray
+    peak_z: float
+    peak_effect: float
+    p: float
+
+
+@dataclass(frozen=True)
+class GroupMaps:
+    """Values at the voxels of `mask`, in the order of `series.pack`.
+
+    `values` has, for each term, `effect` and, where there is a test, `variance`, `z` and
+    `surviving`: the statistic that formed the clusters, zero outside those that survive.
+    """
+
+    mask: np.ndarray
+    n_people: np.ndarray
+    min_people: int
+    values: dict[str, dict[str, np.ndarray]]
+    clusters: dict[str, list[Cluster]] = field(default_factory=dict)
+    smoothness: Smoothness | None = None
+    notes: tuple[str, ...] = ()
+
+
+def analyse_maps(
+    people: Iterable[tuple[np.ndarray, np.ndarray]],
+    design: GroupDesign,
+    settings: GroupSettings,
+    seed: int = 0,
+) -> GroupMaps:
+    """`people` yields (effect, variance) volumes in the design's order, with NaN where missing."""
+    n = len(design.matrix)
+    if n < FEWEST_FOR_A_TEST:
+        mask, effect, _ = _gather(people, 1)
+        count = np.isfinite(effect).sum(axis=0)
+        return GroupMaps(mask, count, 1, {MEAN: {"effect": np.nanmean(effect, axis=0)}})
+
+    matrix, contrasts = design.matrix.to_numpy(), design.contrasts.to_numpy()
+    share = ceil(round(settings.min_participant_fraction * n, 9))
+    min_people = max(settings.min_participants, share, matrix.shape[1] + 2)
+    mask, effect, variance = _gather(people, min_people)
+    if not (usable := testable(np.isfinite(effect), matrix, min_people)).all():
+        mask.T[mask.T.copy()] = usable
+        effect, variance = effect[:, usable], variance[:, usable]
+    count = np.isfinite(effect).sum(axis=0)
+    if not count.size:
+        note = f"Some group maps are missing: no voxel has data from {min_people} people."
+        return GroupMaps(mask, count, min_people, {}, notes=(note,))
+
+    fit, lattice = mixed_effects(effect, variance, matrix, contrasts), Lattice(mask)
+    smoothness = estimate_smoothness(fit.residuals, fit.df, lattice)
+    flips = sign_flips(n, settings.n_permutations, np.random.default_rng(seed))
+    notes = _why_no_cluster_test(fit, smoothness, len(flips), settings)
+    values, clusters = {}, {}
+    for k, term in enumerate(design.contrasts.index):
+        values[term] = {"effect": fit.effect[k], "variance": fit.variance[k], "z": fit.z[k]}
+        if notes:
+            continue
+        if settings.cluster_method == "permutation":
+            test = sign_flip_test(
+                effect, variance, matrix, contrasts[k], lattice, settings.cluster_z, flips
+            )
+            z, found = test.z, find_clusters(test.z, lattice, settings.cluster_z)
+            p = test.p(found.sizes)
+        else:
+            z, found = fit.z[k], find_clusters(fit.z[k], lattice, settings.cluster_z)
+            p = rft_p(found.sizes, settings.cluster_z, len(z), smoothness.dlh)
+        survives = p <= settings.cluster_p
+        clusters[term] = _describe(found, p, survives, z, fit.effect[k], lattice)
+        kept = found.voxels[survives[found.labels]]
+        values[term]["surviving"] = np.zeros_like(z)
+        values[term]["surviving"][kept] = z[kept]
+    return GroupMaps(mask, count, min_people, values, clusters, smoothness, notes)
+
+
+def _gather(
+    people: Iterable[tuple[np.ndarray, np.ndarray]], min_people: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The voxels that enough people have, and people x voxels effects and variances there."""
+    packed, count = [], None
+    for effect, variance in people:
+        present = np.asfortranarray(measured(effect, variance))
+        packed.append((np.packbits(present.T), pack(effect, present), pack(variance, present)))
+        count = present.astype(np.uint16) if count is None else count + present
+    assert count is not None
+    mask = count >= min_people
+    both = np.full((2, len(packed), mask.sum()), np.nan, np.float32)
+    while packed:
+        bits, *maps = packed.pop()
+        present = np.unpackbits(bits, count=mask.size).view(bool).reshape(mask.T.shape).T
+        source, target = pack(mask, present), pack(present, mask)
+        for rows, values in zip(both, maps, strict=True):
+            rows[len(packed)][target] = values[source]
+    return mask, both[0], both[1]
+
+
+def _why_no_cluster_test(
+    fit: MixedFit, smoothness: Smoothness, n_flips: int, settings: GroupSettings
+) -> tuple[str, ...]:
+    if settings.cluster_method == "permutation":
+        if 1 / n_flips <= settings.cluster_p:
+            return ()
+        reason = (
+            f"{n_flips} sign flips cannot give a p below {1 / n_flips:.2g}. "
+            "Raise cluster_p or n_permutations, or add people"
+        )
+    elif np.median(fit.df) < FEWEST_DF_FOR_RFT:
+        reason = f"random field theory needs at least {FEWEST_DF_FOR_RFT} degrees of freedom"
+    elif np.isnan(smoothness.dlh):
+        reason = 'the maps are not three-dimensional. Set cluster_method = "permutation"'
+    else:
+        return ()
+    return (f"Clusters were not tested: {reason}.",)
+
+
+def _describe(
+    found: Clusters,
+    p: np.ndarray,
+    survives: np.ndarray,
+    z: np.ndarray,
+    effect: np.ndarray,
+    lattice: Lattice,
+) -> list[Cluster]:
+    largest_first = np.argsort(-found.sizes, kind="stable")
+    return [
+        Cluster(
+            lattice.ijk(found.voxels[found.labels == k]),
+            lattice.ijk(found.peaks[[k]])[0],
+            float(z[found.peaks[k]]),
+            float(effect[found.peaks[k]]),
+            float(p[k]),
+        )
+        for k in largest_first[survives[largest_first]]
+    ]

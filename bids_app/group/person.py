@@ -1,0 +1,170 @@
+"""One person's runs, reduced to what the group's ROI statistics need."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bids_app.group.fixed import measured
+from bids_app.group.prediction import held_out_r2
+from bids_app.group.roi_model import Cells
+from bids_app.group.rsa import FEWEST_TRIALS, FEWEST_VOXELS, controlled_tau, plain_tau
+from bids_app.group.summary import RunSummary
+from bids_app.group.timecourses import Stimulus, deconvolve
+
+
+@dataclass(frozen=True)
+class PersonResults:
+    """Each table has a `subject` column. Only `coverage` has runs that cover too little."""
+
+    subject: str
+    cells: dict[tuple[int, str, str, str], Cells]  # by smoothing, model, region and contrast
+    coverage: pd.DataFrame  # run region coverage used
+    mse: pd.DataFrame  # run dof, and the first level's columns
+    prediction: pd.DataFrame  # region model r2
+    rsa: pd.DataFrame  # run roi n_trials n_voxels tau tau_paper
+    timecourses: pd.DataFrame  # model roi contrast lag_s effect
+
+
+def reduce_person(
+    subject: str,
+    runs: Mapping[str, RunSummary],
+    mse: Mapping[str, pd.DataFrame],
+    min_coverage: float,
+    lags_s: np.ndarray,
+) -> PersonResults:
+    """`runs` and `mse` are keyed by the runs' labels."""
+    coverage = pd.DataFrame(
+        [(label, *item) for label, run in runs.items() for item in run.coverage().items()],
+        columns=["run", "region", "coverage"],
+    )
+    coverage["used"] = coverage.coverage >= min_coverage
+    covering = {
+        str(region): {label: runs[label] for label in rows.run}
+        for region, rows in coverage[coverage.used].groupby("region", sort=False)
+    }
+    errors = pd.concat(
+        table[~table.region.isin(coverage.region[~coverage.used & (coverage.run == label)])].assign(
+            run=label, dof=float(runs[label].dof)
+        )
+        for label, table in mse.items()
+    )
+    tables = (
+        coverage,
+        errors,
+        pd.DataFrame(_predictions(covering), columns=["region", "model", "r2"]),
+        pd.DataFrame(
+            _similarities(covering),
+            columns=["run", "roi", "n_trials", "n_voxels", "tau", "tau_paper"],
+        ),
+        pd.DataFrame(
+            _timecourses(runs, covering, lags_s),
+            columns=["model", "roi", "contrast", "lag_s", "effect"],
+        ),
+    )
+    return PersonResults(
+        subject, dict(_cells(covering)), *(table.assign(subject=subject) for table in tables)
+    )
+
+
+_Covering = Mapping[str, Mapping[str, RunSummary]]  # region -> the runs that cover enough of it
+
+
+def _cells(covering: _Covering) -> Iterator[tuple[tuple[int, str, str, str], Cells]]:
+    for region, runs in covering.items():
+        rows: dict[tuple[str, str], list[tuple[np.ndarray, np.ndarray]]] = {}
+        for run in runs.values():
+            span = run.spans[region]
+            for k, name in enumerate(run.map_names):
+                rows.setdefault(name, []).append((run.effect[:, k, span], run.variance[:, k, span]))
+        for (model, contrast), of_map in rows.items():
+            # Runs x (effect, variance) x smoothing x voxels, with smoothing brought to the front.
+            for smoothing, (effect, variance) in enumerate(np.transpose(of_map, (2, 1, 0, 3))):
+                if (cells := person_cells(effect, variance)).n_rows:
+                    yield (smoothing, model, region, contrast), cells
+
+
+def person_cells(effect: np.ndarray, variance: np.ndarray) -> Cells:
+    """One subject's row of cells, from runs x voxels. Single precision halves a study's memory."""
+    present = measured(effect, variance)
+    weight = np.divide(1, variance, out=np.zeros(variance.shape), where=present)
+    effect = np.where(present, effect, 0)
+    total, weighted = weight.sum(axis=0), (weight * effect).sum(axis=0)
+    scatter = np.vdot(weight, (effect - weighted / np.where(total > 0, total, 1)) ** 2)
+    sums = np.array([[total], [weighted]], np.float32)
+    return Cells(sums[0], sums[1], float(scatter), int(present.sum()))
+
+
+def _with_series(region: str, runs: Mapping[str, RunSummary]) -> dict[str, int]:
+    """The region's row in each run that has a time series for it."""
+    rows = {label: run.regions.tolist().index(region) for label, run in runs.items()}
+    return {label: k for label, k in rows.items() if np.isfinite(runs[label].whitened[k]).all()}
+
+
+def _all_regressors(runs: Mapping[str, RunSummary]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs.values() for name in run.regressors.tolist()))
+
+
+def _aligned(values: np.ndarray, run: RunSummary, regressors: list[str]) -> np.ndarray:
+    """Put the last axis in the order of `regressors`, with zeros for those that the run lacks."""
+    return values @ (run.regressors[:, None] == np.array(regressors)).astype(float)
+
+
+def _predictions(covering: _Covering) -> Iterator[tuple]:
+    for region, runs in covering.items():
+        designs: dict[str, list[np.ndarray]] = {}
+        series: dict[str, list[np.ndarray]] = {}
+        regressors = _all_regressors(runs)
+        for label, k in _with_series(region, runs).items():
+            run = runs[label]
+            for model, design in zip(run.models.tolist(), run.designs[k], strict=True):
+                designs.setdefault(model, []).append(_aligned(design, run, regressors))
+                series.setdefault(model, []).append(run.whitened[k].astype(float))
+        for model in designs:
+            if len(designs[model]) > 1:
+                yield region, model, held_out_r2(designs[model], series[model])
+
+
+def _similarities(covering: _Covering) -> Iterator[tuple]:
+    for region, runs in covering.items():
+        for label, run in runs.items():
+            n_samples = run.trial_samples
+            if len(n_samples) < FEWEST_TRIALS or np.ptp(n_samples) == 0:
+                continue
+            for padded in run.patterns[run.pattern_regions == region]:
+                patterns = padded[:, np.isfinite(padded[0])].astype(float)
+                if patterns.shape[1] >= FEWEST_VOXELS:
+                    tau = controlled_tau(patterns, n_samples, run.trial_covariance)
+                    yield label, region, *patterns.shape, tau, plain_tau(patterns, n_samples)
+
+
+def _timecourses(
+    runs: Mapping[str, RunSummary], covering: _Covering, lags_s: np.ndarray
+) -> Iterator[tuple]:
+    regressors = _all_regressors(runs)
+    weights: dict[str, dict[str, np.ndarray]] = {}
+    for run in runs.values():
+        aligned = _aligned(run.contrast_weights, run, regressors)
+        for (model, contrast), row in zip(run.map_names, aligned, strict=True):
+            weights.setdefault(model, {})[contrast] = row
+    for model, contrasts in weights.items():
+        stimuli = {
+            label: [Stimulus(_events_of(run, model, name), lags_s) for name in regressors]
+            for label, run in runs.items()
+        }
+        for region, of_region in covering.items():
+            series = [
+                (stimuli[label], runs[label].times_s[k], runs[label].signal[k])
+                for label, k in _with_series(region, of_region).items()
+            ]
+            if series:
+                curves = deconvolve(series, np.array(list(contrasts.values())))
+                for contrast, curve in zip(contrasts, curves, strict=True):
+                    for point in zip(lags_s.tolist(), curve.tolist(), strict=True):
+                        yield model, region, contrast, *point
+
+
+def _events_of(run: RunSummary, model: str, regressor: str) -> np.ndarray:
+    models, regressors = run.event_owners.T
+    return run.events[(run.models == model)[models] & (run.regressors == regressor)[regressors]]
