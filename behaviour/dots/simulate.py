@@ -1,0 +1,69 @@
+"""Simulated people who play the dot task."""
+
+import numpy as np
+import pandas as pd
+
+from behaviour.dots.agents import POPULATIONS
+from behaviour.dots.events import write_events
+from behaviour.dots.play import TIME_LIMIT_S, draw_trials, play, softmax_policy
+from behaviour.dots.trials import annotate, read_task
+from behaviour.model import Model
+from behaviour.parameters import Values
+from behaviour.problems import refuse
+from behaviour.simulation import Simulation, draw_person
+from behaviour.voi.formula import built_in
+
+THREE_OPTION_SHARE = 0.2
+# Three-option trials last at most 33 s, of which the third patch takes about 4.
+_THREE_OPTION_LIMIT_S = 29.0
+_SHORTEST_TRIAL_S = 9.5
+
+
+def simulate_runs(
+    model: str = "symbolic", seed: int = 0, n_runs: int = 4, duration_s: float = 1500.0
+) -> Simulation:
+    """One person, drawn by `seed`, who plays `n_runs` runs of whole trials."""
+    if model not in POPULATIONS:
+        raise refuse(
+            f"No dot-task agent is called {model!r}.", f"Choose one of: {', '.join(POPULATIONS)}."
+        )
+    rng = np.random.default_rng(seed)
+    agent, values = built_in(model), draw_person(POPULATIONS[model], rng)
+    runs = [_run(agent, values, duration_s, rng) for _ in range(n_runs)]
+    tasks = map(read_task, runs)
+    private = [
+        annotate(run, task, agent.columns(values, task))
+        for run, task in zip(runs, tasks, strict=True)
+    ]
+    return Simulation(values, runs, private)
+
+
+def simulate_choices(model: Model, values: Values, n_choices: int, seed: int) -> pd.DataFrame:
+    """Two-option trials in four runs, up to the trial that brings the choices to `n_choices`."""
+    rng = np.random.default_rng(seed)
+    count = n_choices // 25 + 1
+    while True:
+        events = _trials(model, values, np.zeros(count, bool), rng)
+        task = read_task(events)
+        if task.scored.sum() >= n_choices:
+            break
+        count *= 2
+    last = events.trial.iloc[task.rows[task.scored][n_choices - 1]]
+    events = events[events.trial <= last]
+    return events.assign(run=(events.trial - 1) * 4 // last + 1)
+
+
+def _run(model: Model, values: Values, duration_s: float, rng: np.random.Generator) -> pd.DataFrame:
+    count = int(duration_s / _SHORTEST_TRIAL_S) + 1
+    events = _trials(model, values, rng.random(count) < THREE_OPTION_SHARE, rng)
+    end_s = (events.onset + events.duration).groupby(events.trial).transform("max")
+    return events[end_s < duration_s]
+
+
+def _trials(
+    model: Model, values: Values, three_options: np.ndarray, rng: np.random.Generator
+) -> pd.DataFrame:
+    trials = draw_trials(len(three_options), rng)
+    limit_s = np.where(three_options, _THREE_OPTION_LIMIT_S, TIME_LIMIT_S)
+    steps = play(softmax_policy(model, values), trials, rng, limit_s)
+    return write_events(steps, trials, three_options, rng)

@@ -1,0 +1,69 @@
+"""From a table of dot-task events to states and the actions taken in them."""
+
+import numpy as np
+import pandas as pd
+
+from behaviour.dots.beliefs import (
+    ACTION_NAMES,
+    SELECT_ATTENDED,
+    STAY,
+    TIMED_OUT,
+    DotTask,
+    Seen,
+)
+from behaviour.layout import in_time_order, numbers, words
+
+
+def read_moves(table: pd.DataFrame) -> pd.DataFrame:
+    """The `sample` and `select` rows in order, with what each shows and what was done next."""
+    kind = words(table, "trial_type")
+    ordered = in_time_order(table.assign(kind=kind), "trial", "onset")
+    moves = ordered[ordered.kind.isin(["sample", "select"])]
+    moves = moves.assign(patch=words(moves, "patch"), is_sample=moves.kind == "sample")
+    trial, patch = moves.episode_id, moves.patch
+    continues = trial == trial.shift()
+    next_action = SELECT_ATTENDED * ~moves.is_sample + (patch != patch.shift())
+    arrives = ~continues | (patch != patch.shift())
+    visit = arrives.cumsum().to_numpy()
+    blocked = numbers(moves, "n_blocked").notna() & moves.is_sample
+    return moves.assign(
+        move=next_action.where(continues, TIMED_OUT).shift(-1, fill_value=TIMED_OUT),
+        is_first_visit=(arrives & continues).groupby(trial.to_numpy()).cumsum() == 0,
+        steps_since_switch=moves.groupby(visit).cumcount(),
+        two_options=blocked.groupby(trial.to_numpy()).transform("any"),
+    )
+
+
+def read_task(table: pd.DataFrame) -> DotTask:
+    moves = read_moves(table)
+    samples = moves[moves.is_sample & moves.two_options]
+    on_left = (samples.patch == "left").to_numpy()
+
+    def attended_then_not(count: str) -> np.ndarray:
+        sides = np.array([numbers(samples, f"{count}_{side}") for side in ("left", "right")])
+        return np.where(on_left, sides, sides[::-1])
+
+    n, red = attended_then_not("n"), np.nan_to_num(attended_then_not("red"))
+    context = samples[["n_blocked", "is_first_visit", "steps_since_switch"]].to_numpy(float)
+    action = samples.move.to_numpy(int)
+    return DotTask(
+        Seen(n[0], red[0], n[1], red[1], *np.ascontiguousarray(context.T)),
+        rows=samples.row.to_numpy(),
+        chosen=np.where(action == TIMED_OUT, STAY, action),
+        scored=action != TIMED_OUT,
+        run=samples.run_id.to_numpy(),
+        episode=samples.episode_id.to_numpy(),
+    )
+
+
+def annotate(table: pd.DataFrame, task: DotTask, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Every row of `table`, with a model's values on the samples of two-option trials."""
+    added = {}
+    for name, values in {**columns, "first_visit": task.seen.first_visit}.items():
+        added[name] = np.full(len(table), np.nan)
+        added[name][task.rows] = values
+    moves = read_moves(table)
+    acted = moves[moves.is_sample & (moves.move != TIMED_OUT)]
+    action = np.full(len(table), None, object)
+    action[acted.row] = ACTION_NAMES[acted.move]
+    return table.assign(**added, action=pd.array(action, dtype="str"))

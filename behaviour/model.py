@@ -1,0 +1,98 @@
+"""Models of choice. A new one subclasses `VoiModel` (any paradigm) or `Model` (one paradigm)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from behaviour.likelihood import Likelihood
+from behaviour.optimise import find_modes, without_aliases
+from behaviour.parameters import Parameter, Space, Values
+from behaviour.task import Beliefs, State, Task
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A posterior mode. `model` is the one to predict with: for a network, the trained one."""
+
+    model: "Model"
+    space: Space
+    point: np.ndarray
+    converged: bool
+
+    @property
+    def values(self) -> dict[str, float]:
+        return self.space.values(self.point)
+
+
+class Model(ABC):
+    """Logits for a task's options, as a numpy function of named parameters."""
+
+    name: str
+    paradigms: tuple[str, ...] = ("dots", "bandit")
+    #: Whether `columns` gives the paradigm's modulators, so that the model can enter a GLM.
+    yields_modulators: bool = False
+    #: Fitted numbers besides the named parameters.
+    n_weights: int = 0
+
+    @abstractmethod
+    def all_parameters(self, task: Any) -> Sequence[Parameter]: ...
+
+    @abstractmethod
+    def logits(self, values: Values, task: Any) -> np.ndarray:
+        """An array (..., options, choices); `values` broadcast over its leading axes."""
+
+    def columns(self, values: Values, task: Any) -> dict[str, np.ndarray]:
+        """Trial-wise values, one for each choice."""
+        return {}
+
+    def likelihood(self, task: Task, space: Space) -> Likelihood:
+        return Likelihood(partial(self.logits, task=task), task.chosen, space)
+
+    def estimate(self, task: Task, subsets: np.ndarray, seed: int) -> list[Estimate]:
+        """One independent fit for each row of `subsets`, a mask (fits, choices)."""
+        likelihood = without_aliases(self.likelihood(task, Space(self.all_parameters(task))))
+        points, converged = find_modes(likelihood, subsets, seed)
+        return [
+            Estimate(self, likelihood.space, point, bool(done))
+            for point, done in zip(points, converged, strict=True)
+        ]
+
+
+class VoiModel(Model):
+    """Values of staying and of switching, placed in the paradigm's own cognitive model."""
+
+    parameters: Sequence[Parameter] = ()
+    yields_modulators = True
+
+    @abstractmethod
+    def stay(self, values: Values, state: State) -> np.ndarray: ...
+
+    @abstractmethod
+    def switch(self, values: Values, state: State) -> np.ndarray: ...
+
+    def all_parameters(self, task: Task) -> Sequence[Parameter]:
+        return (*self.parameters, *task.parameters)
+
+    def voi(self, values: Values, beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray]:
+        """Both values, each with an entry for every option and choice."""
+        stay, switch = self.stay(values, beliefs.stay), self.switch(values, beliefs.switch)
+        return _filled(stay, beliefs.stay), _filled(switch, beliefs.switch)
+
+    def logits(self, values: Values, task: Task) -> np.ndarray:
+        beliefs = task.beliefs(values)
+        return task.logits(values, beliefs, *self.voi(values, beliefs))
+
+    def columns(self, values: Values, task: Task) -> dict[str, np.ndarray]:
+        beliefs = task.beliefs(values)
+        return task.columns(values, beliefs, *self.voi(values, beliefs))
+
+
+def _filled(value: np.ndarray, state: State) -> np.ndarray:
+    shape = state.n_unattended.shape[-2:]
+    if np.shape(value)[-2:] == shape:
+        return value
+    return value + np.zeros(shape)

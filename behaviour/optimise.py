@@ -1,0 +1,110 @@
+"""The one fitter: damped Fisher scoring from several starts, with all folds side by side."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from behaviour.likelihood import Likelihood
+
+_DRAWS = 48
+_STARTS = 3
+_RACE_STEPS = 6
+_MAX_STEPS = 200
+_TOLERANCE_NATS = 1e-7
+_STALL_NATS = 1e-2
+
+
+def find_modes(
+    likelihood: Likelihood, subsets: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The posterior mode for each subset of choices, and whether its search converged.
+
+    Each subset picks its own starts, so that a fold learns nothing from the choices it leaves out.
+    """
+    draws = _draw_starts(likelihood, np.random.default_rng(seed))
+    losses = likelihood.each_loss(draws)
+    scores = np.array([losses[:, subset].sum(axis=1) for subset in subsets])
+    starts = draws[np.argsort(scores + likelihood.penalty(draws), axis=1)[:, :_STARTS]]
+    masks = np.repeat(subsets, _STARTS, axis=0)
+    points, cost, _ = descend(likelihood, np.concatenate(starts), masks, _RACE_STEPS)
+    leaders = cost.reshape(-1, _STARTS).argmin(axis=1) + _STARTS * np.arange(len(subsets))
+    points, _, converged = descend(likelihood, points[leaders], subsets)
+    return points, converged
+
+
+def descend(
+    likelihood: Likelihood, points: np.ndarray, masks: np.ndarray, max_steps: int = _MAX_STEPS
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Improve each point on its own choices. Returns points, their costs and their convergence."""
+    points = points.copy()
+    cost = likelihood.loss(points, masks) + likelihood.penalty(points)
+    centre, precision = likelihood.space.centre, likelihood.space.sd**-2.0
+    remaining = np.full(len(points), np.inf)
+    damping = np.full(len(points), 1e-3)
+    active = np.flatnonzero(np.isfinite(cost))
+    for _ in range(max_steps):
+        if not active.size:
+            break
+        gradient, information = likelihood.derivatives(points[active], masks[active])
+        gradient += (points[active] - centre) * precision
+        information += np.diag(precision)
+        usable = np.isfinite(information).all(axis=(1, 2)) & np.isfinite(gradient).all(axis=1)
+        active, gradient, information = active[usable], gradient[usable], information[usable]
+        remaining[active] = -0.5 * (gradient * _step(gradient, information, 1e-12)).sum(axis=1)
+        # Each point raises its damping until it takes a step that helps, or gives up.
+        trying = np.flatnonzero(remaining[active] > _TOLERANCE_NATS)
+        moved = np.zeros(len(active), bool)
+        while trying.size:
+            which = active[trying]
+            step = _step(gradient[trying], information[trying], damping[which, None])
+            tried = points[which] + step
+            tried_cost = likelihood.loss(tried, masks[which]) + likelihood.penalty(tried)
+            promised = -0.5 * (gradient[trying] * step).sum(axis=1)
+            gain = cost[which] - tried_cost
+            better = gain > 0
+            points[which[better]], cost[which[better]] = tried[better], tried_cost[better]
+            moved[trying[better]] = True
+            damping[which] *= np.where(gain > 0.5 * promised, 0.2, np.where(better, 3, 10))
+            trying = trying[~better & (damping[which] < 1e8)]
+        active = active[moved]
+    return points, cost, remaining < _STALL_NATS
+
+
+def without_aliases(likelihood: Likelihood) -> Likelihood:
+    """Hold at its neutral value each parameter whose effect the earlier ones can copy exactly.
+
+    This is how the switch cost merges with a formula's own offset, whoever wrote the formula.
+    """
+    space = likelihood.space
+    generic = space.centre + space.sd * np.linspace(0.05, 0.15, len(space.free))
+    slopes = likelihood.linearise(generic[None])[1][0]
+    if not np.isfinite(slopes).all():
+        return likelihood
+    effects = (slopes - slopes.mean(axis=1, keepdims=True)).reshape(len(slopes), -1)
+    effects /= np.maximum(np.linalg.norm(effects, axis=1, keepdims=True), 1e-300)
+    kept = [index for index, each in enumerate(space.free) if each.neutral is None]
+    held = {}
+    for index, parameter in enumerate(space.free):
+        if parameter.neutral is None:
+            continue
+        basis, effect = effects[kept].T, effects[index]
+        residual = effect - basis @ np.linalg.lstsq(basis, effect, rcond=1e-6)[0]
+        if effect.any() and np.linalg.norm(residual) < 1e-5:
+            held[parameter.name] = parameter.neutral
+        else:
+            kept.append(index)
+    return replace(likelihood, space=space.holding(held))
+
+
+def _draw_starts(likelihood: Likelihood, rng: np.random.Generator) -> np.ndarray:
+    """Points at every scale around the prior's centre: a slope per dot is 0.001, a rate 1."""
+    space = likelihood.space
+    shape = (_DRAWS, len(space.free))
+    reach = 10 ** rng.uniform(-3, 0, shape) * 10 ** rng.uniform(-0.7, 0, (_DRAWS, 1))
+    return space.centre + space.sd * reach * rng.standard_normal(shape)
+
+
+def _step(gradient: np.ndarray, information: np.ndarray, damping: np.ndarray | float) -> np.ndarray:
+    damped = information.copy()
+    np.einsum("bii->bi", damped)[...] *= 1 + np.maximum(damping, 1e-12)
+    return -np.linalg.solve(damped, gradient[..., None])[..., 0]

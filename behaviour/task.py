@@ -1,0 +1,78 @@
+"""What every paradigm offers a model.
+
+Arrays put choices on the last axis and options on the one before. Any axes ahead of those hold
+candidate parameter values, so that one call scores many candidates.
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from behaviour.parameters import Parameter, Values
+
+
+class State(NamedTuple):
+    """The subjective quantities that a value-of-information function sees."""
+
+    n_attended: np.ndarray
+    n_unattended: np.ndarray
+    mu_attended: np.ndarray
+    mu_unattended: np.ndarray
+    first_visit: np.ndarray
+
+
+class Beliefs(NamedTuple):
+    """The state behind staying, and the state behind each possible switch."""
+
+    stay: State
+    switch: State
+
+
+class Task(ABC):
+    """One person's choices, and the cognitive scaffold that turns VoI into their logits."""
+
+    parameters: ClassVar[tuple[Parameter, ...]]
+    #: Whether choices reveal only the difference between the values of staying and switching.
+    voi_is_relative: ClassVar[bool]
+    #: A typical range of VoI, which scales the network's output.
+    voi_scale: ClassVar[float]
+
+    #: For each choice: its position in the input table, the option taken, whether it counts
+    #: toward the loss, its run, and its trial or block (which cross-validation never splits).
+    rows: np.ndarray
+    chosen: np.ndarray
+    scored: np.ndarray
+    run: np.ndarray
+    episode: np.ndarray
+    #: The largest count, which scales the network's input.
+    count_scale: float
+
+    @abstractmethod
+    def beliefs(self, values: Values) -> Beliefs: ...
+
+    @abstractmethod
+    def logits(
+        self, values: Values, beliefs: Beliefs, stay: np.ndarray, switch: np.ndarray
+    ) -> np.ndarray:
+        """Logits (..., options, choices): staying, then the switches, then any other options.
+
+        They are linear in `stay` and `switch`, with one gain for both.
+        """
+
+    @abstractmethod
+    def columns(
+        self, values: Values, beliefs: Beliefs, stay: np.ndarray, switch: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Trial-wise values, one for each choice."""
+
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of this person's fits should know about the choices."""
+        return ()
+
+
+def join_options(*parts: np.ndarray) -> np.ndarray:
+    """Concatenate along the option axis, broadcasting over candidates."""
+    candidates = np.broadcast_shapes(*(part.shape[:-2] for part in parts))
+    shaped = [np.broadcast_to(part, candidates + part.shape[-2:]) for part in parts]
+    return np.concatenate(shaped, axis=-2)

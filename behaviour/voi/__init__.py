@@ -1,0 +1,1 @@
+"""Value-of-information functions, shared by every paradigm: formulas and the network."""
