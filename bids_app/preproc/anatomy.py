@@ -1,0 +1,163 @@
+"""A person's anatomy: one corrected T1w, its brain and tissues, and its map to the template."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from nibabel.spatialimages import SpatialImage
+
+from behaviour.problems import refuse
+from bids_app.atlas import Atlas
+from bids_app.preproc import linear
+from bids_app.preproc.brain import brain_probability, mask_on_grid, suppress_background
+from bids_app.preproc.normalisation import normalise
+from bids_app.preproc.similarity import Pair
+from bids_app.preproc.stages import Overlay, Stage, implausible
+from bids_app.preproc.tissues import segment
+from bids_app.preproc.volume import Image, Volume, transform, translation
+from bids_app.preproc.warp import Warp
+
+_WORKING_MM = 1.0  # finer images are averaged down to the template's resolution
+_MARGIN_MM = 12
+_LEAST_TEMPLATE_SCORE = 0.45
+_LEAST_REPEAT_SCORE = 0.45
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """`head` (white matter at one), `brain` (a soft mask) and `fractions` share a cropped grid."""
+
+    head: Volume
+    brain: Volume
+    fractions: dict[str, Volume]
+    brain_mask: Image  # on the grid of the first T1w
+    warp: Warp
+    stages: tuple[Stage, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def t1w(self) -> Image:
+        return self.head.image()
+
+    @property
+    def stripped(self) -> Volume:
+        return self.head.holding(self.head.data * self.brain.data)
+
+    @property
+    def tissues(self) -> dict[str, Image]:
+        """The share of CSF, GM and WM in each voxel of the brain."""
+        return {
+            name: fraction.holding(fraction.data * self.brain.data).image()
+            for name, fraction in self.fractions.items()
+        }
+
+    def t1w_points(self, template_points_mm: np.ndarray) -> np.ndarray:
+        return self.warp.to_t1w(template_points_mm)
+
+    def on_template(self, atlas: Atlas) -> Image:
+        """The corrected T1w inside the template's brain mask."""
+        return self._warped(Volume.of(atlas.mask)).image()
+
+    def _warped(self, mask: Volume) -> Volume:
+        inside = mask.data > 0.5
+        data = np.zeros(mask.shape, np.float32)
+        data[inside] = self.head.at(self.t1w_points(mask.points(inside)))
+        return mask.holding(data)
+
+
+def prepare_anatomy(
+    t1ws: Sequence[Image],
+    atlas: Atlas,
+    inv2: Image | Sequence[Image | None] | None = None,
+    brain_mask: Image | None = None,
+) -> Anatomy:
+    """Correct, average and register a person's T1w images. The first defines T1w space.
+
+    `inv2` holds the second inversion of each MP2RAGE image; `brain_mask` is in the first's space.
+    """
+    inversions = [inv2] if isinstance(inv2, SpatialImage) else inv2 or [None] * len(t1ws)
+    first, *repeats = (_load(*pair) for pair in zip(t1ws, inversions, strict=True))
+    probability = _given_mask(brain_mask, first) if brain_mask else brain_probability(first)
+    head, brain = _corrected_brain(first, probability)
+
+    stages, notes = [], []
+    if brain_mask:
+        notes.append("The brain mask was supplied, not estimated.")
+    if repeats:
+        head, stages = _average(head, brain, repeats)
+        notes.append(f"{len(t1ws)} T1w images were aligned to the first and averaged.")
+    segmentation = segment(head, brain.data > 0.5)
+    head = segmentation.corrected
+    fractions = {name: head.holding(data) for name, data in segmentation.fractions().items()}
+
+    template, template_brain = Volume.of(atlas.t1w), Volume.of(atlas.mask)
+    warp, fits = normalise(head, brain, template, template_brain)
+    mask = mask_on_grid(probability, t1ws[0])
+    anatomy = Anatomy(head, brain, fractions, mask, warp, (*stages, *fits), tuple(notes))
+    worst = min(fits[1:], key=lambda stage: stage.score_after)
+    if not worst.score_after >= _LEAST_TEMPLATE_SCORE:
+        raise implausible(
+            f"The T1w does not match the template: the stage '{worst.name}' scored "
+            f"{worst.score_after:.2f}, and at least {_LEAST_TEMPLATE_SCORE} is needed.",
+            "Check that the image is T1-weighted, holds the whole brain and has a correct "
+            "header. If the brain mask is at fault, supply your own.",
+            Overlay(anatomy._warped(template_brain), template, "The T1w on the template"),
+        )
+    return anatomy
+
+
+def _load(t1w: Image, inv2: Image | None) -> Volume:
+    head = Volume.upright(t1w)
+    if inv2 is not None:
+        head = suppress_background(head, Volume.upright(inv2))
+    return head.coarsened(_WORKING_MM)
+
+
+def _given_mask(mask: Image, head: Volume) -> Volume:
+    given = Volume.upright(mask)
+    given = given.holding(given.data > 0.5 * min(given.data.max(), 1))
+    if not given.onto(head).data.max() > 0.5:
+        raise refuse(
+            "The supplied brain mask is empty, or lies outside the T1w image.",
+            "Supply a mask in the space of the first T1w, or none.",
+        )
+    return given
+
+
+def _corrected_brain(head: Volume, probability: Volume) -> tuple[Volume, Volume]:
+    brain = probability.onto(head)
+    head, brain = (volume.cropped(brain.data > 0.5, _MARGIN_MM) for volume in (head, brain))
+    return segment(head, brain.data > 0.5).corrected, brain
+
+
+def _average(first: Volume, brain: Volume, repeats: list[Volume]) -> tuple[Volume, list[Stage]]:
+    total, count, stages = first.data.copy(), np.ones(first.shape), []
+    for number, repeat in enumerate(repeats, start=2):
+        head, own_brain = _corrected_brain(repeat, brain_probability(repeat))
+        start = translation(own_brain.centroid_mm - brain.centroid_mm)
+        pose, stage = _align_repeat(first, brain, head, start, f"T1w {number} to the first")
+        if stage.score_after < _LEAST_REPEAT_SCORE:
+            stripped = first.holding(first.data * brain.data)
+            attempt = first.holding(head.onto(first, pose).data * brain.data)
+            raise implausible(
+                f"T1w image {number} does not match the first: it scored "
+                f"{stage.score_after:.2f}, and at least {_LEAST_REPEAT_SCORE} is needed.",
+                "Check that both show the same person, and leave out the worse with a filter file.",
+                Overlay(attempt, stripped, stage.name),
+            )
+        total += head.onto(first, pose).data
+        count += head.holding(np.ones(head.shape)).onto(first, pose).data
+        stages.append(stage)
+    return first.holding(total / count), stages
+
+
+def _align_repeat(
+    first: Volume, brain: Volume, head: Volume, start: np.ndarray, name: str
+) -> tuple[np.ndarray, Stage]:
+    pose = start
+    for spacing_mm in (8, 4, 2):
+        pair = Pair.of(first, brain, head, spacing_mm)
+        points = pair.grid.points(pair.where)
+        pose, score = linear.maximise(pair.score, points, pose)
+    before = pair.score(transform(start, points))[0]
+    return pose, Stage(name, before, score, linear.distance_mm(start, pose, points))

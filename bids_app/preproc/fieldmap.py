@@ -1,0 +1,130 @@
+"""Off-resonance fields in hertz, from measured phase."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from skimage.restoration import unwrap_phase
+
+from behaviour.problems import refuse
+from bids_app.preproc.volume import Image, Volume, largest_component
+
+_SIEMENS_RANGE = 4096
+_LEAST_SIGNAL = 0.15  # of tissue's magnitude; the phase of anything darker is noise
+_LONGEST_DELTA_TE_S = 0.05
+
+
+@dataclass(frozen=True)
+class Field:
+    """A field on its own grid, with an undistorted picture of the head to register it by."""
+
+    hz: Volume
+    weight: Volume  # how far each voxel's value can be trusted, from 0 to 1
+    magnitude: Volume
+    noisy: bool = True  # measured voxel by voxel, and so in need of smoothing
+    notes: tuple[str, ...] = ()
+
+
+def field_from_phasediff(phasediff: Image, magnitude: Image, delta_te_s: float) -> Field:
+    """`delta_te_s` is EchoTime2 - EchoTime1."""
+    phase = Volume.upright(phasediff)
+    radians = phase.holding(phase_in_radians(phase.data))
+    return _unwrapped(radians, ~_masked_out(phase.data), magnitude, delta_te_s)
+
+
+def field_from_phases(phase1: Image, phase2: Image, magnitude: Image, delta_te_s: float) -> Field:
+    first, second = Volume.upright(phase1), Volume.upright(phase2)
+    if first.shape != second.shape or not np.allclose(first.affine, second.affine, atol=0.01):
+        raise refuse("The two phase images are on different grids.", "Use one scan's two echoes.")
+    difference = first.holding(phase_in_radians(second.data) - phase_in_radians(first.data))
+    measured = ~(_masked_out(first.data) & _masked_out(second.data))
+    return _unwrapped(difference, measured, magnitude, delta_te_s)
+
+
+def field_from_hz(field_hz: Image, magnitude: Image) -> Field:
+    hz, picture = Volume.upright(field_hz), Volume.upright(magnitude)
+    masked = _masked_out(hz.data) & hz.data.any()
+    return _centred(hz, _signal_weight(picture, hz, ~masked), picture)
+
+
+def phase_in_radians(phase: np.ndarray) -> np.ndarray:
+    """Recognise radians, 0..4095 or -4096..4095. The range that happens to occur is never used."""
+    low, high = phase.min(), phase.max()
+    if max(-low, high) <= 2 * np.pi + 0.01:
+        radians = phase
+    elif low < -_SIEMENS_RANGE or high > _SIEMENS_RANGE:
+        raise _unknown_units(low, high)
+    # Siemens makes the signed scale by doubling the unsigned one, so its values are all even.
+    elif low < 0 or not (phase % 2).any():
+        radians = phase * (np.pi / _SIEMENS_RANGE)
+    else:
+        radians = phase * (2 * np.pi / _SIEMENS_RANGE) - np.pi
+    if _wraps_early(radians, ~_masked_out(phase)):
+        raise _unknown_units(low, high)
+    return radians
+
+
+def _wraps_early(radians: np.ndarray, measured: np.ndarray) -> bool:
+    """Whether neighbours often jump across the whole range, although it is short of 2π."""
+    span = np.ptp(radians[measured]) if measured.any() else 0
+    jumps = np.abs(np.diff(radians, axis=1))[measured[:, 1:] & measured[:, :-1]]
+    return bool(0 < span < 1.8 * np.pi and np.mean(jumps > 0.9 * span) > 5e-4)
+
+
+def _unknown_units(low: float, high: float) -> Exception:
+    return refuse(
+        f"The phase image runs from {low:g} to {high:g}, which is not radians, 0..4095 or "
+        "-4096..4095.",
+        "Convert it to radians.",
+    )
+
+
+def _masked_out(values: np.ndarray) -> np.ndarray:
+    """Regions that were set to zero, as opposed to single voxels that happen to be."""
+    zero = values == 0
+    return ndimage.binary_propagation(ndimage.binary_erosion(zero, border_value=1), mask=zero)
+
+
+def _signal_weight(magnitude: Volume, grid: Volume, measured: np.ndarray) -> np.ndarray:
+    signal = magnitude.onto(grid).data / max(magnitude.bright, 1e-30)
+    # Unwrapping cannot relate one island to another.
+    trusted = largest_component(measured & (signal > _LEAST_SIGNAL))
+    if np.count_nonzero(trusted) * grid.voxel_mm.prod() < 50_000:
+        raise refuse(
+            "The fieldmap has less than 50 ml of tissue with signal in its magnitude image.",
+            "Check that the magnitude belongs to this fieldmap, or use --ignore fieldmaps.",
+        )
+    return trusted * np.minimum(signal, 1) ** 2
+
+
+def _unwrapped(radians: Volume, measured: np.ndarray, magnitude: Image, delta_te_s: float) -> Field:
+    if not 0 < abs(delta_te_s) < _LONGEST_DELTA_TE_S:
+        raise refuse(
+            f"The fieldmap's echo times differ by {delta_te_s:g}.",
+            "Give two different echo times, in seconds.",
+        )
+    picture = Volume.upright(magnitude)
+    weight = _signal_weight(picture, radians, measured)
+    wrapped = (radians.data.astype(np.float64) + np.pi) % (2 * np.pi) - np.pi
+    unwrapped = unwrap_phase(np.ma.array(wrapped, mask=weight == 0), rng=0).filled(0)
+    return _centred(radians.holding(unwrapped / (2 * np.pi * delta_te_s)), weight, picture)
+
+
+def _centred(hz: Volume, weight: np.ndarray, magnitude: Volume) -> Field:
+    """The scanner tunes to the tissue's own frequency before each EPI."""
+    trusted = weight > 0
+    centred = (hz.data - np.median(hz.data[trusted])) * trusted
+    return Field(hz.holding(centred), hz.holding(weight), magnitude)
+
+
+def filled(hz: Volume, weight: np.ndarray, finest_sigma_mm: float) -> Volume:
+    """A smooth field that follows the trusted values and carries on beyond them.
+
+    Each pass fits what wider kernels left over, so slopes survive at the edge of the mask, where
+    one weighted average would flatten them.
+    """
+    smooth = np.zeros(hz.shape, np.float32)
+    for sigma_mm in finest_sigma_mm * np.array([16, 8, 4, 2, 1, 1]):
+        residual = hz.holding((hz.data - smooth) * weight).blurred(sigma_mm).data
+        smooth += residual / (hz.holding(weight).blurred(sigma_mm).data + 0.02)
+    return hz.holding(smooth)

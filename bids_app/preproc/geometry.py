@@ -1,0 +1,179 @@
+"""Where everything lies on a run's grid.
+
+That grid is the run's own, at the pose of its reference volume and with the distortion removed.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from bids_app.atlas import Atlas
+from bids_app.preproc.anatomy import Anatomy
+from bids_app.preproc.sampler import Sampler, template_grid
+from bids_app.preproc.scan import Scan
+from bids_app.preproc.stages import Stage
+from bids_app.preproc.volume import Image, Volume, transform
+from bids_app.preproc.warp import Warp, displacement_at
+
+# MNI coordinates of the cisterns around the brainstem, with the aqueduct and fourth ventricle.
+_CISTERNS_MM = np.array([[-24, -52, -48], [24, 2, -2]])
+_LEAST_FIELD_COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class RunGeometry:
+    scan: Scan  # the reference as acquired, with its field
+    t1w_to_run: np.ndarray
+    warp: Warp
+    mask: np.ndarray  # the brain, every ROI and `csf`, where the reference covers them
+    csf: np.ndarray
+    rois: dict[str, np.ndarray]
+    nuclei: pd.DataFrame
+    roi_voxels: dict[str, np.ndarray]  # (N, 3): where each ROI's template voxels fall
+    stages: tuple[Stage, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def affine(self) -> np.ndarray:
+        return self.scan.volume.affine
+
+    def t1w_points(self, run_points_mm: np.ndarray) -> np.ndarray:
+        return transform(np.linalg.inv(self.t1w_to_run), run_points_mm)
+
+    @property
+    def shift_voxels(self) -> np.ndarray:
+        """d in corrected(x) = distorted(x + d) (1 + ∂d/∂x), along the phase axis."""
+        hz = self.scan.shift_hz(self.t1w_points(self.scan.volume.points()))
+        per_hz = self.scan.encoding.voxels_per_hz if self.scan.encoding else 0
+        return (hz * per_hz).reshape(self.mask.shape)
+
+    @property
+    def corrected_reference(self) -> Image:
+        volume = self.scan.volume
+        values = self.scan.corrected_at(self.t1w_points(volume.points()), self.t1w_to_run)
+        return volume.holding(values).image()
+
+    def run_voxels(self, template_points_mm: np.ndarray) -> np.ndarray:
+        """Fractional voxel indices on the run's grid."""
+        to_voxels = np.linalg.solve(self.affine, self.t1w_to_run)
+        return transform(to_voxels, self.warp.to_t1w(template_points_mm))
+
+    def point_sampler(self, template_points_mm: np.ndarray) -> Sampler:
+        return Sampler.at(self.run_voxels(template_points_mm), self.mask.shape)
+
+    def grid_sampler(self, atlas: Atlas, resolution_mm: int) -> Sampler:
+        """A sampler onto `template_grid`, with everything outside its brain missing."""
+        grid = Volume.of(template_grid(atlas, resolution_mm))
+        sampler = self.point_sampler(grid.points(grid.data > 0))
+        covered = np.flatnonzero(grid.data)[sampler.covered]
+        return replace(sampler, covered=covered, shape=grid.shape, affine=grid.affine)
+
+
+def run_geometry(
+    scan: Scan,
+    pose: np.ndarray,
+    session_pose: np.ndarray | None,
+    anatomy: Anatomy,
+    atlas: Atlas,
+    stages: tuple[Stage, ...],
+    notes: tuple[str, ...],
+) -> RunGeometry:
+    grid, warp = scan.volume, anatomy.warp
+    to_voxels = np.linalg.solve(grid.affine, pose)
+    t1w_points = transform(np.linalg.inv(pose), grid.points())
+    acquired = grid.contains(scan.locate(t1w_points, pose)).reshape(grid.shape)
+
+    def share_of(template_points: np.ndarray) -> np.ndarray:
+        return _share_of_voxels(template_points, warp, to_voxels, grid.shape) * acquired
+
+    regions = {name: atlas.points_mm(name) for name in (*atlas.rois, *atlas.controls)}
+    rois, touched = {}, np.zeros(grid.shape, bool)
+    for name, points in regions.items():
+        share = share_of(points)
+        rois[name] = _fullest(share)
+        touched |= (share > 0.05) & (name in atlas.rois)
+    csf = _fullest(share_of(_cisterns(anatomy, atlas)) * ~touched)
+    brain = anatomy.brain.onto(grid, np.linalg.inv(pose)).data > 0.5
+    mask = np.logical_or.reduce([brain & acquired, csf, *rois.values()])
+
+    roi_voxels = {name: transform(to_voxels, warp.to_t1w(regions[name])) for name in atlas.rois}
+    nuclei = pd.DataFrame(
+        {"roi": name, "coverage": coverage(roi_voxels[name], mask)}
+        | _shifts_mm(regions[name], warp, scan, pose, session_pose)
+        for name in atlas.rois
+    )
+    notes += _unmeasured(scan, t1w_points[mask.ravel()])
+    return RunGeometry(scan, pose, warp, mask, csf, rois, nuclei, roi_voxels, stages, notes)
+
+
+def coverage(voxels: np.ndarray, present: np.ndarray) -> float:
+    """The share of positions for which a sampler would give a value."""
+    return float(
+        np.isfinite(Sampler.at(voxels, present.shape)(np.where(present, 1, np.nan))).mean()
+    )
+
+
+def _share_of_voxels(
+    template_points: np.ndarray, warp: Warp, t1w_to_voxels: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """How much of each run voxel is filled by some 1 mm template voxels."""
+    pieces = np.array(list(product((-1 / 3, 0, 1 / 3), repeat=3)), np.float32)
+    # Within a millimetre the warp is as good as its affine part.
+    linear = (t1w_to_voxels @ warp.affine)[:3, :3]
+    centres = transform(t1w_to_voxels, warp.to_t1w(template_points))
+    voxels = np.rint(centres[:, None] + pieces @ linear.T).astype(int).reshape(-1, 3)
+    voxels = voxels[((voxels >= 0) & (voxels < shape)).all(axis=1)]
+    counts = np.bincount(np.ravel_multi_index(tuple(voxels.T), shape), minlength=np.prod(shape))
+    return counts.reshape(shape) * (abs(np.linalg.det(linear)) / len(pieces))
+
+
+def _fullest(share: np.ndarray) -> np.ndarray:
+    """The fullest voxels that add up to a region's volume; a threshold would lose a thin one."""
+    candidates = np.flatnonzero(share)
+    ranked = candidates[np.argsort(-share.flat[candidates], kind="stable")]
+    mask = np.zeros(share.shape, bool)
+    mask.flat[ranked[: int(np.ceil(share.sum()))]] = True
+    return mask
+
+
+def _cisterns(anatomy: Anatomy, atlas: Atlas) -> np.ndarray:
+    """Template points near the brainstem that are CSF in both the template and this head."""
+    template = Volume(np.asarray(atlas.csf.dataobj), atlas.csf.affine)
+    points = Volume.box(_CISTERNS_MM[0], _CISTERNS_MM[1], 1).points()
+    points = points[template.at(points) > 0.7]
+    return points[anatomy.fractions["CSF"].at(anatomy.t1w_points(points)) > 0.5]
+
+
+def _shifts_mm(
+    points: np.ndarray, warp: Warp, scan: Scan, pose: np.ndarray, session_pose: np.ndarray | None
+) -> dict[str, float]:
+    """How far each stage moved a region, on average."""
+    in_t1w = warp.to_t1w(points)
+    in_run = transform(pose, in_t1w)
+    in_session = in_run if session_pose is None else transform(session_pose, in_t1w)
+    moves = {
+        "distortion": scan.offsets_mm(in_t1w),
+        "wholebrain": in_run - in_session,
+        "t1w": in_session - in_t1w,
+        "nonlinear": displacement_at(warp.brain, points),
+        "brainstem": displacement_at(warp.brainstem, points),
+    }
+    shifts = {name: float(np.linalg.norm(move, axis=1).mean()) for name, move in moves.items()}
+    if session_pose is None:
+        shifts["wholebrain"] = np.nan
+    if scan.field is None:
+        shifts["distortion"] = np.nan
+    return {f"shift_{name}_mm": shift for name, shift in shifts.items()}
+
+
+def _unmeasured(scan: Scan, t1w_points: np.ndarray) -> tuple[str, ...]:
+    if scan.field is None:
+        return ()
+    share = scan.field.measured.contains(t1w_points).mean()
+    if share >= _LEAST_FIELD_COVERAGE:
+        return ()
+    return (
+        f"The fieldmap covers {share:.0%} of the run's brain, and was extrapolated to the rest.",
+    )

@@ -1,0 +1,214 @@
+"""Rigid head motion, one volume at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from behaviour.problems import refuse
+from bids_app.preproc import interpolation
+from bids_app.preproc.linear import HEAD_RADIUS_MM, rigid_matrix, rigid_parameters
+from bids_app.preproc.volume import Image, Volume
+
+PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+
+_MOST_POINTS = 20_000
+_COARSE_POINTS = 4_000
+_COARSE_SIGMA_MM = 4.0
+_CONVERGED_MM = 0.004
+_EARLY_VOLUMES = 12  # where the approach to steady state is looked for
+_REFERENCE_VOLUMES = 16
+_FEWEST_SLICES = 5
+
+
+def stored_order(data: np.ndarray, affine: np.ndarray) -> Volume:
+    """A volume with its axes reversed, which is how it lies in a file, so nothing is copied."""
+    return Volume(data.T, affine[:, [2, 1, 0, 3]])
+
+
+def read_volumes(bold: Image, stop: int | None = None) -> Iterator[Volume]:
+    for index in range(bold.shape[3])[:stop]:
+        data = np.asarray(bold.dataobj[..., index], dtype=np.float32)
+        if not np.isfinite(data).all():
+            data = np.nan_to_num(data, posinf=0, neginf=0)
+        yield stored_order(data, bold.affine)
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Undistorted world points of the reference, and how far distortion moves each."""
+
+    points: np.ndarray
+    shifts: np.ndarray  # in voxels
+    direction: np.ndarray  # the phase axis, as a unit vector of voxel indices
+
+    def read(
+        self, coefficients: np.ndarray, to_voxels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A volume's values at the points, and whether each lies in the field of view."""
+        matrix = to_voxels.astype(np.float32)
+        return interpolation.cubic(coefficients, matrix, self.points, self.shifts, self.direction)
+
+    def take(self, indices: np.ndarray) -> "Probes":
+        return Probes(self.points[indices], self.shifts[indices], self.direction)
+
+    def distorted(self, grid: Volume) -> np.ndarray:
+        return self.points + np.outer(self.shifts, grid.affine[:3, :3] @ self.direction)
+
+    @classmethod
+    def undistorted(cls, points: np.ndarray) -> "Probes":
+        return cls(points, np.zeros(len(points), np.float32), np.zeros(3, np.float32))
+
+
+@dataclass(frozen=True)
+class _Stencil:
+    """The reference at some probes, and how it changes with the six parameters and a gain."""
+
+    probes: Probes
+    values: np.ndarray
+    sharp: np.ndarray  # (N, 7): the true derivatives
+    smooth: np.ndarray  # (7, N): those of a blurred reference, which are nearly free of noise
+
+
+class MotionEstimator:
+    """Inverse-compositional Gauss-Newton on the reference's strongest edges.
+
+    Residuals are weighted with the gradients of a blurred reference. The estimating equations then
+    are linear in the moving volume, so interpolation's smoothing of its noise cannot bias them, and
+    the volume itself never needs blurring. Robust weights set activation and artefacts aside.
+    """
+
+    def __init__(self, reference: Volume, candidates: Probes) -> None:
+        self._centre_mm = reference.centre_mm
+        self._to_voxels = np.linalg.inv(reference.affine)
+        self._grid = reference
+        # The outer slices hold signal that moves in and out of the slab.
+        inner = np.flatnonzero(reference.contains(candidates.distorted(reference), 1.25))
+        if min(reference.shape) < _FEWEST_SLICES or len(inner) < 100 or not reference.bright:
+            raise refuse(
+                f"Motion cannot be estimated in a blank run, or one with fewer than "
+                f"{_FEWEST_SLICES} slices of brain.",
+                "Check the run's first volumes, or leave the run out.",
+            )
+        candidates = candidates.take(inner)
+        fine_count = int(np.clip(len(inner) // 4, 6_000, _MOST_POINTS))
+        self._fine = self._stencil(candidates, 0.6 * reference.resolution_mm, fine_count)
+        sparse = candidates.take(np.arange(0, len(inner), len(inner) // (4 * _COARSE_POINTS) + 1))
+        self._coarse = self._stencil(sparse, _COARSE_SIGMA_MM, _COARSE_POINTS)
+        self._pose = np.eye(4)
+
+    def _stencil(self, candidates: Probes, sigma_mm: float, count: int) -> _Stencil:
+        reference = self._grid
+        _, gradients = reference.blurred(sigma_mm).smooth_at(candidates.distorted(reference))
+        strength = np.einsum("ij,ij->i", gradients, gradients)
+        chosen = np.sort(np.argsort(-strength, kind="stable")[:count])
+        probes = candidates.take(chosen)
+        coefficients = interpolation.cubic_coefficients(reference.data)
+
+        def values_at(parameters: np.ndarray) -> np.ndarray:
+            return probes.read(coefficients, self._to_voxels @ self._step(parameters))[0]
+
+        values = values_at(np.zeros(6))
+        nudge_mm = 0.3 * sigma_mm
+        sharp = [(values_at(n) - values_at(-n)) / (2 * nudge_mm) for n in nudge_mm * np.eye(6)]
+        arms = (probes.points - self._centre_mm) / HEAD_RADIUS_MM
+        smooth = [*gradients[chosen].T, *np.cross(arms, gradients[chosen]).T]
+        return _Stencil(
+            probes,
+            values,
+            np.column_stack([*sharp, values]),
+            np.array([*smooth, values], np.float32),
+        )
+
+    def _step(self, parameters_mm: np.ndarray) -> np.ndarray:
+        scaled = np.concatenate([parameters_mm[:3], parameters_mm[3:6] / HEAD_RADIUS_MM])
+        return rigid_matrix(scaled, self._centre_mm)
+
+    def _descend(
+        self,
+        coefficients: np.ndarray,
+        stencil: _Stencil,
+        pose: np.ndarray,
+        steps: int,
+        to_mm: float,
+    ) -> tuple[np.ndarray, bool]:
+        """Take steps until one is shorter than `to_mm`, and say whether that happened."""
+        for _ in range(steps):
+            values, inside = stencil.probes.read(coefficients, self._to_voxels @ pose)
+            expected = stencil.values * inside
+            gain = values @ expected / max(expected @ expected, 1e-30)
+            if gain <= 0:
+                return pose, False
+            residuals = values / gain - stencil.values
+            scale = 4 * np.median(np.abs(residuals[::8])) + 1e-4 * expected.mean()
+            weighted = stencil.smooth * (inside / (1 + np.square(residuals / scale)))
+            change = np.linalg.lstsq(weighted @ stencil.sharp, weighted @ residuals, rcond=1e-9)[0]
+            length_mm = np.linalg.norm(change[:6])
+            pose = pose @ self._step(-change / max(length_mm / _COARSE_SIGMA_MM, 1))
+            if length_mm < to_mm:
+                return pose, True
+        return pose, False
+
+    def follow(self, coefficients: np.ndarray) -> np.ndarray:
+        """The next volume's pose: the 4 x 4 world matrix from the reference to that volume."""
+        tolerance_mm = _CONVERGED_MM * self._grid.resolution_mm
+        pose, settled = self._descend(coefficients, self._fine, self._pose, 5, tolerance_mm)
+        if not settled:
+            pose, _ = self._descend(coefficients, self._coarse, self._pose, 15, 0.1)
+            pose, settled = self._descend(coefficients, self._fine, pose, 20, tolerance_mm)
+        # One corrupt volume must not lead the next astray.
+        if settled:
+            self._pose = pose
+        return pose
+
+
+def motion_table(poses: np.ndarray, centre_mm: np.ndarray) -> pd.DataFrame:
+    """Movement from the reference, along and about the world's axes through a centre."""
+    return pd.DataFrame([rigid_parameters(pose, centre_mm) for pose in poses], columns=PARAMETERS)
+
+
+def _realigned(
+    reference: Volume, volumes: Iterator[Volume]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each volume on the reference's grid, and its pose, without any knowledge of anatomy."""
+    tissue = reference.blurred(2).data > 0.2 * reference.bright
+    estimator = MotionEstimator(reference, Probes.undistorted(reference.points(tissue)))
+    everywhere, to_voxels = Probes.undistorted(reference.points()), np.linalg.inv(reference.affine)
+    for volume in volumes:
+        coefficients = interpolation.cubic_coefficients(volume.data)
+        pose = estimator.follow(coefficients)
+        yield everywhere.read(coefficients, to_voxels @ pose)[0].reshape(reference.shape), pose
+
+
+def choose_reference(bold: Image) -> Image:
+    """The mean of the first steady-state volumes, aligned to the most typical of them."""
+    if bold.ndim == 3:
+        return Image(Volume.of(bold).data, bold.affine)
+    early = list(read_volumes(bold, _EARLY_VOLUMES + _REFERENCE_VOLUMES))
+    means = np.array([volume.data.mean() for volume in early])
+    level = np.median(means)
+    steady = np.abs(means - level) <= max(0.01 * level, 4 * np.median(np.abs(means - level)))
+    early = [volume for volume, keep in zip(early, steady, strict=True) if keep]
+    early = early[:_REFERENCE_VOLUMES]
+    sparse = np.array([volume.data.ravel()[::7] for volume in early])
+    typical = early[np.square(sparse - np.median(sparse, axis=0)).sum(axis=1).argmin()]
+    total = np.zeros(typical.shape, np.float32)
+    for data, _ in _realigned(typical, iter(early)):
+        total += data
+    return Image(total.T / len(early), bold.affine)
+
+
+def correct_motion(bold: Image) -> tuple[Image, pd.DataFrame]:
+    """A 4D image realigned in memory, and its motion in mm and radians.
+
+    `correct_run` does the same for a run of any length, without holding it.
+    """
+    if bold.ndim != 4:
+        raise refuse(f"The image has {bold.ndim} dimensions.", "Give a 4D run.")
+    reference = stored_order(np.asarray(choose_reference(bold).dataobj), bold.affine)
+    series, poses = np.empty(bold.shape, np.float32, order="F"), np.empty((bold.shape[3], 4, 4))
+    for index, (data, pose) in enumerate(_realigned(reference, read_volumes(bold))):
+        series[..., index], poses[index] = data.T, pose
+    image = Image(series, bold.affine, bold.header, dtype=np.float32)
+    return image, motion_table(poses, reference.centre_mm)

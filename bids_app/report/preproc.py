@@ -1,0 +1,220 @@
+"""The report's pictures and tables of preprocessing. Nothing outside the brain is ever drawn."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from behaviour.page import Block, Notice, Plot, Section, Table
+from bids_app.atlas import Atlas
+from bids_app.preproc.anatomy import Anatomy
+from bids_app.preproc.correction import RunCorrection
+from bids_app.preproc.geometry import RunGeometry
+from bids_app.preproc.nuclei import nucleus_table
+from bids_app.preproc.registration import Session
+from bids_app.preproc.scan import Scan
+from bids_app.preproc.stages import RegistrationError, Stage, stage_table
+from bids_app.preproc.volume import Volume, transform
+from bids_app.series import unpack
+
+Reader = Callable[[np.ndarray], np.ndarray]  # values at (N, 3) points
+
+_MIDBRAIN_MM = np.array([0.0, -22.0, -12.0])
+_BRAIN_CENTRE_MM = np.array([0.0, -18.0, 8.0])
+_CLOSE_UP_MM = 22
+_LOW_COVERAGE = 0.9
+_LARGE_FD_MM = 0.5
+_EDGE, _REGION = "#ff5a36", "#00d5ff"
+
+
+@dataclass(frozen=True)
+class _Plane:
+    """A square cut across one world axis, with the participant's left or back on the left."""
+
+    axis: int
+    centre_mm: np.ndarray
+    half_mm: float
+    step_mm: float
+
+    def read(self, reader: Reader) -> np.ndarray:
+        line = np.arange(-self.half_mm, self.half_mm + 1e-6, self.step_mm)
+        offsets = np.insert(np.stack(np.meshgrid(line, line), axis=-1), self.axis, 0, axis=-1)
+        points = (offsets + self.centre_mm).reshape(-1, 3).astype(np.float32)
+        return reader(points).reshape(len(line), len(line))
+
+    def draw(self, axes: Axes, image: Reader, *outlines: tuple[Reader, str]) -> None:
+        values = np.nan_to_num(self.read(image))
+        low, high = np.percentile(values[values > 0], [1, 99]) if values.any() else (0, 1)
+        axes.imshow(values, "gray", origin="lower", vmin=0.7 * low, vmax=high, interpolation="none")
+        for reader, colour in outlines:
+            outline = self.read(reader)
+            if outline.min() < 0.5 < outline.max():
+                axes.contour(outline, [0.5], colors=colour, linewidths=0.6)
+        axes.set_axis_off()
+
+
+def _three_planes(centre_mm: np.ndarray, through_mm: np.ndarray) -> list[_Plane]:
+    """Whole-brain cuts through a point; the sagittal one lies off the midline, to show tissue."""
+    through_mm = through_mm + np.array([5, 0, 0])
+    centres = np.where(np.eye(3, dtype=bool), through_mm, centre_mm)
+    return [_Plane(axis, centres[axis], 95, 1) for axis in range(3)]
+
+
+def _row(planes: list[_Plane], image: Reader, *outlines: tuple[Reader, str]) -> Figure:
+    figure = Figure((10, 10 / len(planes)), layout="constrained")
+    for axes, plane in zip(figure.subplots(1, len(planes)), planes, strict=True):
+        plane.draw(axes, image, *outlines)
+    return figure
+
+
+def _head_planes(anatomy: Anatomy) -> list[_Plane]:
+    return _three_planes(*anatomy.t1w_points(np.array([_BRAIN_CENTRE_MM, _MIDBRAIN_MM])))
+
+
+def _white_matter(anatomy: Anatomy) -> Reader:
+    return lambda points: anatomy.fractions["WM"].at(points) * anatomy.brain.at(points)
+
+
+def _epi(scan: Scan, pose: np.ndarray, near_brain: Volume) -> Reader:
+    return lambda points: scan.corrected_at(points, pose) * (near_brain.at(points) > 0.5)
+
+
+def _stages(stages: Iterable[Stage]) -> Table:
+    caption = "Each stage's score (higher is better), and how far it moved the brain."
+    return Table(stage_table(stages), caption)
+
+
+def anatomy_section(anatomy: Anatomy, atlas: Atlas) -> Section:
+    near_brain, template_white = anatomy.brain.grown(4), Volume.of(atlas.wm)
+
+    def t1w(points: np.ndarray) -> np.ndarray:
+        return np.minimum(anatomy.head.at(points), 1.2) * (near_brain.at(points) > 0.5)
+
+    def warped(points: np.ndarray) -> np.ndarray:
+        return t1w(anatomy.t1w_points(points))
+
+    tissues = _row(
+        _head_planes(anatomy), t1w, (anatomy.brain.at, _REGION), (_white_matter(anatomy), _EDGE)
+    )
+    planes = _three_planes(_BRAIN_CENTRE_MM, _MIDBRAIN_MM)
+    planes[1] = _Plane(0, np.array([2.0, -24.0, -22.0]), 40, 0.5)
+    template = _row(planes, warped, (template_white.at, _EDGE))
+    return Section(
+        "Anatomy",
+        [
+            Plot(
+                "brain", tissues, "The corrected T1w, its brain mask (blue) and white matter (red)."
+            ),
+            Plot(
+                "template",
+                template,
+                f"The T1w in {atlas.space}, under the template's white matter.",
+            ),
+            _stages(anatomy.stages),
+        ],
+    )
+
+
+def run_section(
+    label: str,
+    geometry: RunGeometry,
+    correction: RunCorrection,
+    anatomy: Anatomy,
+    atlas: Atlas,
+    session: Session | None = None,
+) -> Section:
+    """`label` is the run's entities, and starts each figure's file name."""
+    near_brain, planes = anatomy.brain.grown(4), _head_planes(anatomy)
+    white = (_white_matter(anatomy), _EDGE)
+    table = nucleus_table(geometry, correction)
+    blocks: list[Block] = [
+        Notice(f"Only {row.coverage:.0%} of {row.roi} stayed inside the slab in {label}.")
+        for row in table.itertuples()
+        if row.roi in atlas.nuclei and row.coverage < _LOW_COVERAGE
+    ]
+    if session is not None:
+        figure = _row(planes, _epi(session.scan, session.pose, near_brain), white)
+        caption = "The whole-brain EPI under the T1w's white matter."
+        blocks.append(Plot(f"{label}_wholebrain", figure, caption))
+    figure = _row(planes, _epi(geometry.scan, geometry.t1w_to_run, near_brain), white)
+    blocks += [
+        Plot(f"{label}_coregistration", figure, "The run under the T1w's white matter."),
+        Plot(
+            f"{label}_nuclei",
+            _close_ups(geometry, correction, atlas),
+            "Each nucleus (blue) on the run's corrected mean, in axial and sagittal template planes.",
+        ),
+        Table(table, "Coverage, temporal signal-to-noise ratio, and the shift by each stage."),
+        _stages((*(session.stages if session else ()), *geometry.stages)),
+        _motion(label, correction),
+    ]
+    return Section(f"Preprocessing of {label}", blocks)
+
+
+def _close_ups(geometry: RunGeometry, correction: RunCorrection, atlas: Atlas) -> Figure:
+    # Beyond the mask, where no mean was kept, the reference shows the CSF around the brainstem.
+    reference = Volume.of(geometry.corrected_reference)
+    mean = np.where(geometry.mask, unpack(correction.mean, geometry.mask), reference.data)
+    epi = reference.holding(mean)
+    near_mask = reference.holding(geometry.mask).grown(5)
+
+    def image(template_points: np.ndarray) -> np.ndarray:
+        points = transform(geometry.affine, geometry.run_voxels(template_points))
+        return epi.at(points) * epi.contains(points) * (near_mask.at(points) > 0.5)
+
+    names = atlas.nuclei or tuple(atlas.rois)
+    columns = min(len(names), 5)
+    rows = 2 * -(-len(names) // columns)
+    figure = Figure((2 * columns, 2.1 * rows), layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    for index, name in enumerate(names):
+        points = atlas.points_mm(name)
+        # A bilateral region's centre lies between its halves.
+        side = points[points[:, 0] >= np.median(points[:, 0])]
+        centre = side[np.linalg.norm(side - side.mean(axis=0), axis=1).argmin()]
+        region = Volume.of(atlas.roi_image(name))
+        axial = np.array([points[:, 0].mean(), *centre[1:]])
+        row, column = divmod(index, columns)
+        for down, (axis, through) in enumerate([(2, axial), (0, centre)]):
+            axes = figure.add_subplot(grid[2 * row + down, column])
+            _Plane(axis, through, _CLOSE_UP_MM, 0.5).draw(axes, image, (region.at, _REGION))
+            axes.set_title(f"{name}, {'xyz'[axis]} = {through[axis]:.0f}", fontsize=9)
+    return figure
+
+
+def _motion(label: str, correction: RunCorrection) -> Plot:
+    confounds = correction.confounds
+    figure = Figure((10, 4.5), layout="constrained")
+    shift, turn, step, change = figure.subplots(4, 1, sharex=True)
+    for axis in "xyz":
+        shift.plot(confounds[f"trans_{axis}"], linewidth=0.8, label=axis)
+        turn.plot(np.degrees(confounds[f"rot_{axis}"]), linewidth=0.8)
+    displacement = confounds["framewise_displacement"]
+    step.plot(displacement, "k", linewidth=0.8)
+    change.plot(confounds["dvars"], "k", linewidth=0.8)
+    for axes, name in zip(figure.axes, ["Shift (mm)", "Turn (°)", "FD (mm)", "DVARS"], strict=True):
+        axes.set_ylabel(name)
+    change.set_xlabel("Volume")
+    figure.legend(loc="outside right upper", frameon=False)
+    caption = (
+        f"Head motion. The mean framewise displacement is {displacement.mean():.2f} mm; "
+        f"{(displacement > _LARGE_FD_MM).sum()} volumes exceed {_LARGE_FD_MM} mm."
+    )
+    return Plot(f"{label}_motion", figure, caption)
+
+
+def failure_section(error: RegistrationError) -> Section:
+    """The best attempt of a registration that stopped the participant."""
+    image, target = error.overlay.image, error.overlay.target
+    level = 0.82 * np.percentile(target.data[target.data > 0], 85)
+    centre = target.centroid_mm
+    figure = _row(
+        _three_planes(centre, centre - np.array([0, 0, 15])),
+        image.at,
+        (lambda points: target.at(points) / (2 * level), _EDGE),
+    )
+    caption = f"{error.overlay.caption}, at best. Red is the white matter that it should follow."
+    notices = [Notice(f"{problem.cause} {problem.remedy}") for problem in error.problems]
+    return Section("Registration failed", [*notices, Plot("failure", figure, caption)])
