@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
 
+from bids_app.group.columns import CLUSTERS
 from bids_app.group.maps import Cluster
 
 if TYPE_CHECKING:
     from bids_app.atlas import Atlas
 
-COLUMNS = ["model", "contrast", "term", "sign", "n_voxels", "volume_mm3", "p", "peak_z", "peak_effect", "x", "y", "z", "anatomy", "anatomy_source", "rois"]
 
 _SEARCH_MM = 5
 # AAL3 was drawn on one other brain, so its millimetre-sized nuclei cannot be trusted here.
@@ -42,7 +42,7 @@ def cluster_rows(clusters: list[Cluster], affine: np.ndarray, atlas: "Atlas") ->
                 "rois": " ".join(_rois_at(apply_affine(affine, cluster.ijk), atlas)) or None,
             }
         )
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return pd.DataFrame(rows, columns=list(CLUSTERS))
 
 
 def name_of(point_mm: np.ndarray, atlas: "Atlas") -> tuple[str | None, str | None]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bids_app.group.zscores import t_to_z
+from bids_app.glm.zscores import t_to_z
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,9 @@ def fixed_effects(runs: Iterable[tuple[np.ndarray, np.ndarray]], df: float = np.
 
     present = precision > 0
     precision, weighted = precision[present], weighted[present]
+    t = weighted / np.sqrt(precision)
     maps = []
-    for values in (weighted / precision, 1 / precision, t_to_z(weighted / np.sqrt(precision), df)):
+    for values in (weighted / precision, 1 / precision, t if np.isinf(df) else t_to_z(t, df)):
         maps.append(np.full_like(present, np.nan, dtype=np.float32))
         maps[-1][present] = values
     return Estimate(*maps)

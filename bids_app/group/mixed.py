@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bids_app.glm.zscores import t_to_z
 from bids_app.group.fixed import measured
-from bids_app.group.zscores import t_to_z
 
 # People x voxels in one block: few enough that its temporaries stay in the processor's cache.
 _BLOCK_VALUES = 60_000
@@ -93,8 +93,16 @@ def mixed_effects(
         df[block] = np.isfinite(within).sum(axis=0) - design.shape[1]
         standard = fit.residuals * np.sqrt(fit.weight)
         residuals[:, block] = standard / np.maximum(np.linalg.norm(standard, axis=0), 1e-30)
-    z = np.array([t_to_z(t, df) for t in estimate / np.sqrt(spread)])
+    z = voxelwise_z(estimate / np.sqrt(spread), df)
     return MixedFit(estimate, spread, z, between, df, residuals)
+
+
+def voxelwise_z(t: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """t as z, where each voxel (the last axis) has its own whole number of degrees of freedom."""
+    z = np.empty(t.shape)
+    for value in np.flatnonzero(np.bincount(df.astype(int))):
+        z[..., df == value] = t_to_z(t[..., df == value], value)
+    return z
 
 
 def between_variance(values: np.ndarray, within: np.ndarray, design: np.ndarray) -> np.ndarray:

@@ -11,8 +11,13 @@ import numpy as np
 from scipy import linalg, special
 
 from bids_app.group.clusters import Lattice
-from bids_app.group.mixed import WeightedFit, absent_as_weightless, between_variance, blocks
-from bids_app.group.zscores import t_to_z
+from bids_app.group.mixed import (
+    WeightedFit,
+    absent_as_weightless,
+    between_variance,
+    blocks,
+    voxelwise_z,
+)
 
 _FLIPS_AT_ONCE = 32
 
@@ -95,4 +100,4 @@ def sign_flip_test(
             largest.append(np.bincount(lattice.label(voxels, r[voxels] > 0)).max(initial=0))
     r = statistic.correlation(flips[:1])[0].astype(float)
     t = r * np.sqrt(statistic.df / np.maximum(1 - r**2, 1e-7))
-    return SignFlipTest(t_to_z(t, statistic.df), np.array(largest))
+    return SignFlipTest(voxelwise_z(t, statistic.df), np.array(largest))

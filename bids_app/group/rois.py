@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bids_app.group.columns import ROIS
 from bids_app.group.design import MEAN, GroupDesign
 from bids_app.group.families import Regions
 from bids_app.group.mixed import testable
 from bids_app.group.person import PersonResults
 from bids_app.group.roi_model import Cells, CrossedModel
 
-_COLUMNS = ["model", "roi", "contrast", "estimate", "se", "df", "p", "p_bonferroni", "p_wald", "n_subjects", "n_voxels", "ci_low", "ci_high", "subject_sd", "voxel_sd", "singular", "converged", "term"]
 _BESIDE_THE_VENTRICLE = ("LC", "DRN")
 
 
@@ -82,7 +82,7 @@ def _fit(
 
 
 def _completed(rows: list[dict], regions: Regions) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=_COLUMNS)
+    table = pd.DataFrame(rows, columns=list(ROIS))
     margin = table.se * special.stdtrit(table.df, 0.975)
     return table.assign(
         p_bonferroni=regions.bonferroni(table.roi, table.p),

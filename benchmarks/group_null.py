@@ -1,0 +1,139 @@
+"""False-positive rates of the ROI model and of cluster correction, in simulated null studies.
+
+    python -m benchmarks.group_null {roi,clusters} [--studies N] [--seed S]
+
+People's maps are drawn directly here. `benchmarks.group_first_level` fits time series instead.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+from scipy.spatial.distance import cdist
+
+from bids_app.group.design import group_design
+from bids_app.group.maps import analyse_maps
+from bids_app.group.person import person_cells
+from bids_app.group.roi_model import CrossedModel
+from bids_app.group.rois import stack_cells
+from bids_app.group.settings import GroupSettings
+
+FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
+RUNS_FOR_PEOPLE = {8: 2, 20: 4}
+SEMI_AXES_MM = {"LC": (1.3, 1.3, 5.5), "VTA": (3, 4.3, 4.1)}
+MAP_SHAPE = (36, 36, 22)
+
+
+def bilateral_points(semi_axes_mm: tuple[float, ...]) -> np.ndarray:
+    grid = np.indices((13, 13, 13)).reshape(3, -1).T - 6
+    half = grid[np.linalg.norm(grid / semi_axes_mm, axis=1) <= 1]
+    return np.vstack([np.add(half, (x, 0, 0)) for x in (-5, 5)])
+
+
+def smooth_noise_factor(points_mm: np.ndarray, fwhm_mm: float) -> np.ndarray:
+    """`factor @ white` has unit variance and the correlation of smoothed noise."""
+    kernel = np.exp(
+        -cdist(points_mm, points_mm, "sqeuclidean") / (2 * fwhm_mm / FWHM_PER_SIGMA) ** 2
+    )
+    return np.linalg.cholesky(kernel + 1e-6 * np.eye(len(kernel)))
+
+
+def roi_study(
+    rng: np.random.Generator, n_people: int, height_mm: np.ndarray, factor: np.ndarray, varied: bool
+) -> dict[str, float]:
+    """People differ in noise level, and the slab's edge cuts the ROI in one run out of five.
+
+    `varied` adds noise shared by a run's voxels, and true effects that differ between people.
+    """
+    shape = (n_people, RUNS_FOR_PEOPLE[n_people], len(factor))
+    sd = np.exp(
+        0.3 * rng.normal(size=(n_people, 1, 1)) + 0.2 * rng.normal(size=shape[2]) @ factor.T
+    )
+    effect = sd * (rng.normal(size=shape) @ factor.T)
+    if varied:
+        effect += 0.3 * sd * rng.normal(size=(*shape[:2], 1))
+        effect += 0.3 * rng.normal(size=(n_people, 1, 1))
+        effect += 0.5 * rng.normal(size=(n_people, 1, shape[2])) @ factor.T
+    variance = sd**2 * rng.chisquare(200, shape) / 200
+    edge_mm = np.where(rng.random(shape[:2]) < 0.2, rng.uniform(-4, 2, shape[:2]), -np.inf)
+    effect[height_mm < edge_mm[..., None]] = np.nan
+    cells = stack_cells([person_cells(*person) for person in zip(effect, variance, strict=True)])
+    model, mean = CrossedModel(cells, pd.DataFrame(np.ones(n_people))), np.ones((1, 1))
+    return {"p": model.fit(mean)[0].p, "p_wald": model.fit(mean, reml=False)[0].p}
+
+
+def smooth_volumes(rng: np.random.Generator, count: int, fwhm_voxels: float) -> np.ndarray:
+    """Unit-variance fields, as smooth at the edges as inside."""
+    sigma, rim = fwhm_voxels / FWHM_PER_SIGMA, round(fwhm_voxels)
+    volumes = rng.standard_normal((count, *np.add(MAP_SHAPE, 2 * rim)), np.float32)
+    for _ in range(3):
+        kernel = ndimage.gaussian_filter1d(np.eye(volumes.shape[1]), sigma, mode="constant")[
+            rim:-rim
+        ]
+        kernel /= np.linalg.norm(kernel, axis=1, keepdims=True)
+        volumes = np.tensordot(volumes, kernel.astype(np.float32), (1, 1))
+    return volumes
+
+
+def cluster_study(
+    rng: np.random.Generator, n_people: int, fwhm_voxels: float, between_sd: float, method: str
+) -> dict[str, float]:
+    """People differ in noise level, and each slab lacks up to three slices at either face."""
+    variance = np.exp(0.6 * rng.normal(size=(n_people, 1, 1, 1))) * np.ones(MAP_SHAPE)
+    effect = np.sqrt(variance + between_sd**2) * smooth_volumes(rng, n_people, fwhm_voxels)
+    for volume, (low, high) in zip(effect, rng.integers(4, size=(n_people, 2)), strict=True):
+        volume[..., :low] = volume[..., MAP_SHAPE[2] - high :] = np.nan
+    settings = GroupSettings(cluster_p=0.05, cluster_method=method, n_permutations=128)
+    design = group_design(list(map(str, range(n_people))), pd.DataFrame(), settings)
+    people = zip(effect, variance, strict=True)
+    maps = analyse_maps(people, design, settings, seed=rng.integers(2**31))
+    return {"p": min((cluster.p for cluster in maps.clusters["mean"]), default=1)}
+
+
+Study = Callable[[np.random.Generator], dict[str, float]]
+
+
+def roi_conditions() -> Iterator[tuple[str, Study]]:
+    for n, name, fwhm_mm, varied in product(RUNS_FOR_PEOPLE, SEMI_AXES_MM, (1.5, 4), (False, True)):
+        points = bilateral_points(SEMI_AXES_MM[name])
+        factor = smooth_noise_factor(points, fwhm_mm)
+        label = f"{n} people, {name} ({len(points)} voxels), FWHM {fwhm_mm} mm, varied {varied}"
+        yield (
+            label,
+            partial(roi_study, n_people=n, height_mm=points[:, 2], factor=factor, varied=varied),
+        )
+
+
+def cluster_conditions() -> Iterator[tuple[str, Study]]:
+    kinds = (("rft", 3, 0), ("rft", 3, 3), ("rft", 5, 3), ("permutation", 3, 3))
+    for (method, fwhm, between_sd), n in product(kinds, RUNS_FOR_PEOPLE):
+        label = f"{n} people, {method}, FWHM {fwhm} voxels, between-person SD {between_sd}"
+        yield (
+            label,
+            partial(
+                cluster_study, n_people=n, fwhm_voxels=fwhm, between_sd=between_sd, method=method
+            ),
+        )
+
+
+def main() -> None:
+    kinds = {"roi": roi_conditions, "clusters": cluster_conditions}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=kinds)
+    parser.add_argument("--studies", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    for k, (label, study) in enumerate(kinds[arguments.kind]()):
+        rng = np.random.default_rng([arguments.seed, k])
+        p = pd.DataFrame([study(rng) for _ in range(arguments.studies)])
+        for level in (0.05, 0.01, 0.001):
+            label += f" | at {level}:" + "".join(f" {c} {(p[c] <= level).mean():.2%}" for c in p)
+        print(label, flush=True)
+
+
+if __name__ == "__main__":
+    main()

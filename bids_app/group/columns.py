@@ -1,0 +1,137 @@
+"""The columns of each group table, in order, with the descriptions for its sidecar."""
+
+_MODEL = "The candidate model whose modulators were in the first-level design."
+_CONTRAST = "The first-level contrast."
+_ROI = "The region of interest."
+_REGION = "brain (smoothed data) or a region of interest (unsmoothed data)."
+_SUBJECT = "The participant's label."
+_TERM = "The between-person effect: the group mean, a covariate's slope or a difference of groups."
+_PEOPLE = "People with data."
+_FAMILY = (
+    "p times the number of nuclei for a nucleus, and times the number of other ROIs for those."
+)
+
+ROIS = {
+    "model": _MODEL,
+    "roi": _ROI,
+    "contrast": _CONTRAST,
+    "estimate": "Percent signal change, from effect ~ 1 + (1|subject) + (1|voxel) with weights "
+    "1/variance, by REML. Where there is no test, the average of people's weighted means.",
+    "se": "The estimate's standard error.",
+    "df": "Satterthwaite's degrees of freedom.",
+    "p": "Two-sided, from t with df degrees of freedom.",
+    "p_bonferroni": _FAMILY,
+    "p_wald": "The paper's test (maximum likelihood, Wald z), uncorrected. It is too liberal.",
+    "n_subjects": _PEOPLE,
+    "n_voxels": "Template voxels that at least one person covers.",
+    "ci_low": "Lower end of the 95% confidence interval.",
+    "ci_high": "Upper end of the 95% confidence interval.",
+    "subject_sd": "Standard deviation of people's intercepts, in percent signal change.",
+    "voxel_sd": "Standard deviation of voxels' intercepts, in percent signal change.",
+    "singular": "Whether one of these two was estimated as zero.",
+    "converged": "Whether the optimiser reached a minimum.",
+    "term": _TERM,
+}
+CONTROLS = ROIS | {
+    "roi": "A control region, or a nucleus minus it. A difference is a paired t test of people's "
+    "weighted means, with no covariates.",
+    "p_bonferroni": "The same as p: a control is not corrected, so that it warns early.",
+}
+ROI_PEOPLE = {
+    "model": _MODEL,
+    "roi": _ROI,
+    "contrast": _CONTRAST,
+    "subject": _SUBJECT,
+    "estimate": "The ROI model's fixed part plus this person's predicted intercept, in percent "
+    "signal change. It is shrunk towards the group: do not test it again.",
+    "mean": "This person's own inverse-variance-weighted mean over runs and voxels.",
+}
+COMPARISON = {
+    "region": _REGION,
+    "model_a": "The first model of the pair.",
+    "model_b": "The second model of the pair.",
+    "unit": "participant (the result to report), or run (the paper's variant, which treats a "
+    "person's runs as independent and is too liberal).",
+    "n": "Pairs compared.",
+    "cohens_d": "Mean of a - b over its standard deviation. Negative: model_a fits better.",
+    "ci_low": "Lower end of d's 95% bootstrap interval, from resampling the units.",
+    "ci_high": "Upper end of that interval.",
+    "p": "Two-sided Wilcoxon signed-rank test.",
+    "p_bonferroni": _FAMILY,
+    "p_holm": "p_bonferroni, further corrected by Holm's method for the region's pairs of models.",
+    "measure": "The error that was compared. mse_adjusted is free of what each model's regressors "
+    "absorb from noise alone; mse and mse_smoothed are not; held_out_error is 1 - held-out R².",
+}
+RANKING = {
+    "region": _REGION,
+    "model": _MODEL,
+    "n": _PEOPLE,
+    "mean_rank": "The model's rank among the candidates (1 fits best), averaged over people.",
+    "n_best": "People whom this model fits best. A tie is shared.",
+    "protected_exceedance": "Probability that this model is the commonest in the population, "
+    "allowing that all may be equally common.",
+    "held_out_r2": "Share of the ROI's whitened time series that is predicted in a run left out of "
+    "the fit, averaged over people. It includes the unmodulated task regressors.",
+}
+PREDICTION = {
+    "subject": _SUBJECT,
+    "region": _ROI,
+    "model": _MODEL,
+    "r2": "Share of the whitened, nuisance-free time series predicted in runs left out in turn.",
+}
+RSA = {
+    "roi": _ROI,
+    "n": _PEOPLE,
+    "n_voxels": "Template voxels in the size-matched mask, averaged over runs.",
+    "tau": "Kendall's τ between pattern distance and difference in samples, averaged over runs and "
+    "then people, after controlling for trials' unequal and shared noise.",
+    "p": "Two-sided Wilcoxon signed-rank test across people.",
+    "p_bonferroni": "p times the number of rows in this table.",
+    "tau_paper": "τ with no control, as in the paper. Noise alone can make it differ from zero.",
+    "p_paper": "The same test of tau_paper.",
+}
+RSA_RUNS = {
+    "subject": _SUBJECT,
+    "run": "The run's label.",
+    "roi": _ROI,
+    "n_trials": "Trials with a pattern.",
+    "n_voxels": "Template voxels in the size-matched mask.",
+    "tau": "Kendall's τ, controlled for trials' unequal and shared noise.",
+    "tau_paper": "τ with no control.",
+}
+TIMECOURSES = {
+    "model": _MODEL,
+    "roi": "A region of interest or a control region.",
+    "contrast": _CONTRAST,
+    "lag_s": "Seconds since the event.",
+    "effect": "Percent signal change per second of event, averaged over people. The area under "
+    "the curve is comparable with the ROI model's estimate.",
+    "se": "Standard error of that average.",
+    "n": _PEOPLE,
+}
+CLUSTERS = {
+    "model": _MODEL,
+    "contrast": _CONTRAST,
+    "term": _TERM,
+    "sign": "Whether the cluster is positive or negative.",
+    "n_voxels": "Size, in voxels of the map.",
+    "volume_mm3": "Size, in cubic millimetres.",
+    "p": "Family-wise over the map and both signs: about twice FSL's one-sided value.",
+    "peak_z": "The most extreme z in the cluster.",
+    "peak_effect": "The mixed-effects estimate there, in percent signal change.",
+    "x": "The peak's position in the template, in mm, left to right.",
+    "y": "The peak's position, back to front.",
+    "z": "The peak's position, foot to head.",
+    "anatomy": "The study atlas's ROI at the peak, or else the nearest AAL3 region within 5 mm.",
+    "anatomy_source": "Where that name came from. AAL3 was drawn on one brain: it is a guide only.",
+    "rois": "The study atlas's ROIs that the cluster overlaps.",
+}
+EXCLUSIONS = {
+    "subject": _SUBJECT,
+    "run": "The run that was left out, or n/a for all of the person's runs.",
+    "region": "The region that it was left out of, or n/a for every imaging result.",
+    "reason": "Why.",
+    "measure": "The figure that decided it.",
+    "value": "That figure's value.",
+    "limit": "Its limit, from the study file's [group] table.",
+}
