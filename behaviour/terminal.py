@@ -1,0 +1,58 @@
+"""How every command meets the terminal: usage errors, the log and the exit status."""
+
+import argparse
+import errno
+import logging
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from behaviour.problems import ExitCode, InputError, refuse
+
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EFBIG)
+_INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(ExitCode.USAGE, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+def at_least(minimum: float, kind: type = int) -> Callable[[str], float]:
+    """An argument type for numbers with a lower limit."""
+
+    def number(text: str) -> float:
+        if not kind(text) >= minimum:
+            raise argparse.ArgumentTypeError(f"must be at least {minimum}")
+        return kind(text)
+
+    return number
+
+
+def as_input_error(error: BaseException) -> InputError | None:
+    """The error in the user's terms, if it is theirs to mend: bad input, or no room to write."""
+    if isinstance(error, InputError):
+        return error
+    if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+        remedy = "Free some space or choose a folder that you may write to, then run it again."
+        return refuse(f"{error.strerror}.", remedy, error.filename, ExitCode.CANNOT_WRITE)
+    return None
+
+
+def run_command(command: Callable[[], object]) -> int:
+    """Run a command with its log on the terminal, and return its exit status."""
+    logging.basicConfig(format="%(asctime)s  %(message)s", datefmt="%H:%M:%S")
+    for package in ("behaviour", "bids_app"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        command()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (InputError, OSError) as raised:
+        if (error := as_input_error(raised)) is None:
+            raise
+        problems = list(dict.fromkeys(error.problems))
+        count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
+        print(f"Stopped by {count}:", *problems, sep="\n\n", file=sys.stderr)
+        return error.code
+    return ExitCode.SUCCESS

@@ -1,0 +1,1 @@
+"""BIDS input, its checks, and derivative names: the only package that knows file names."""

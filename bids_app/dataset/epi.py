@@ -1,0 +1,128 @@
+"""An EPI file as the analysis sees it: slice axis last, with its timing and phase encoding."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import voxel_sizes
+
+from behaviour.problems import blaming, refuse
+from bids_app.dataset.index import File, Index
+from bids_app.dataset.sidecars import BoldSidecar, EpiSidecar, read_sidecar
+from bids_app.nifti import inspect_image, open_series
+from bids_app.physio import Timing
+from bids_app.preproc import Encoding
+
+MIN_VOLUMES = 20
+_SECONDS_PER_UNIT = {"msec": 1e-3, "usec": 1e-6}
+_TR_TOLERANCE_S = 0.001
+
+
+@dataclass(frozen=True)
+class Epi:
+    """`axes` are the file's axes in our order, which `shape` and `encoding` follow."""
+
+    path: Path
+    axes: tuple[int, ...]
+    shape: tuple[int, ...]
+    voxel_mm: tuple[float, ...]
+    encoding: Encoding | None
+
+    @property
+    def coverage_mm(self) -> float:
+        """The field of view's smallest extent."""
+        return min(n * mm for n, mm in zip(self.shape, self.voxel_mm, strict=True))
+
+    @contextmanager
+    def open(self) -> Iterator[nib.Nifti1Image]:
+        with open_series(self.path, dimensions=None) as image:
+            data = _Reordered(image.dataobj, self.axes)
+            yield nib.Nifti1Image(data, image.affine[:, [*self.axes, 3]])
+
+    def as_stored(self, volume: np.ndarray, affine: np.ndarray) -> nib.Nifti1Image:
+        """A volume of ours, on the file's own grid."""
+        back = np.argsort(self.axes)
+        return nib.Nifti1Image(volume.transpose(back), affine[:, [*back, 3]])
+
+
+class _Reordered:
+    """A lazy array with its spatial axes reordered. It can be indexed in time alone."""
+
+    def __init__(self, stored: Any, axes: tuple[int, ...]) -> None:
+        self._stored, self._axes = stored, axes
+        self.shape = (*(stored.shape[axis] for axis in axes), *stored.shape[3:])
+        self.ndim, self.dtype = len(self.shape), np.dtype(np.float32)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        data = np.asarray(self._stored[key], np.float32)
+        if self._stored.dtype.kind == "f":
+            data = np.nan_to_num(data, posinf=0, neginf=0)
+        return data.transpose(*self._axes, *range(3, data.ndim))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[...], dtype)
+
+
+def describe_epi(index: Index, file: File) -> Epi:
+    header, affine = inspect_image(file.path)
+    sidecar = read_sidecar(index, file, EpiSidecar)
+    slice_axis = _slice_axis(sidecar, header)
+    axes = (*(axis for axis in range(3) if axis != slice_axis), slice_axis)
+    shape = tuple(header.get_data_shape()[axis] for axis in axes)
+    voxel_mm = tuple(round(float(voxel_sizes(affine)[axis]), 4) for axis in axes)
+    return Epi(file.path, axes, shape, voxel_mm, _encoding(sidecar, axes, shape))
+
+
+def describe_timing(index: Index, file: File) -> Timing:
+    header, _ = inspect_image(file.path, dimensions=4)
+    sidecar = read_sidecar(index, file, BoldSidecar)
+    shape, tr_s = header.get_data_shape(), sidecar.RepetitionTime
+    header_tr_s = float(header.get_zooms()[3]) * _SECONDS_PER_UNIT.get(
+        header.get_xyzt_units()[1], 1
+    )
+    with blaming(file.path):
+        if not math.isclose(header_tr_s, tr_s, abs_tol=_TR_TOLERANCE_S):
+            cause = f"The header's TR is {header_tr_s:g} s, but `RepetitionTime` is {tr_s:g} s."
+            raise refuse(cause, "Correct whichever differs from the scanner's protocol.")
+        if shape[3] < MIN_VOLUMES:
+            cause = f"The run has {shape[3]} volumes, and a GLM needs at least {MIN_VOLUMES}."
+            raise refuse(cause, "Remove an aborted run, or leave it out with --bids-filter-file.")
+    with blaming(index.sidecars(file)[-1]):
+        return Timing(tr_s, shape[3], _slice_times_s(sidecar, shape[_slice_axis(sidecar, header)]))
+
+
+def _slice_axis(sidecar: EpiSidecar, header: nib.Nifti1Header) -> int:
+    if sidecar.SliceEncodingDirection:
+        return "ijk".index(sidecar.SliceEncodingDirection[0])
+    in_header = header.get_dim_info()[2]
+    return 2 if in_header is None else in_header
+
+
+def _encoding(
+    sidecar: EpiSidecar, axes: tuple[int, ...], shape: tuple[int, ...]
+) -> Encoding | None:
+    if not (direction := sidecar.PhaseEncodingDirection):
+        return None
+    axis = axes.index("ijk".index(direction[0]))
+    readout_s = sidecar.TotalReadoutTime or (sidecar.EffectiveEchoSpacing or 0) * (shape[axis] - 1)
+    return Encoding("ijk"[axis] + direction[1:], readout_s) if readout_s else None
+
+
+def _slice_times_s(sidecar: BoldSidecar, n_slices: int) -> tuple[float, ...] | None:
+    if not (times := sidecar.SliceTiming):
+        return None
+    if len(times) != n_slices:
+        cause = f"`SliceTiming` has {len(times)} values, but the run has {n_slices} slices."
+        raise refuse(cause, "Give one time for each slice, and check `SliceEncodingDirection`.")
+    if min(times) < 0 or max(times) >= sidecar.RepetitionTime:
+        cause = (
+            f"`SliceTiming` runs from {min(times):g} to {max(times):g}, outside a TR of "
+            f"{sidecar.RepetitionTime:g} s."
+        )
+        raise refuse(cause, "Give slice times in seconds, not milliseconds.")
+    return times[::-1] if (sidecar.SliceEncodingDirection or "").endswith("-") else times

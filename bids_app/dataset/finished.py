@@ -1,0 +1,143 @@
+"""What the participant level wrote, as the group level reads it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+import behaviour
+from behaviour.problems import ExitCode, InputError, Problem, collecting, refuse
+from behaviour.tables import read_table
+from bids_app.dataset import names
+from bids_app.dataset.index import participant_labels
+from bids_app.dataset.record import Record, RunRecord, read_record
+from bids_app.nifti import load_image
+
+_RERUN = "Run the participant level for them again, or choose people with --participant-label."
+
+
+@dataclass(frozen=True)
+class Finished:
+    """One participant's outputs. Nothing is read until it is asked for."""
+
+    output_dir: Path
+    label: str
+    record: Record
+
+    def combined_map(self, task: str, model: str, contrast: str, stat: str) -> nib.Nifti1Image:
+        """On the template, runs combined. Voxels without data have a variance of 0."""
+        prefix = names.of_task(self.label, task, "func")
+        return load_image(
+            self.output_dir / prefix.statmap(model, contrast, stat, self.record.space)
+        )
+
+    def roi_arrays(self, run: RunRecord) -> dict[str, np.ndarray]:
+        with np.load(self.output_dir / names.of_run(run.stem).file("roivoxels.npz")) as arrays:
+            return dict(arrays)
+
+    def run_table(self, run: RunRecord, suffix: str, **entities: str) -> pd.DataFrame:
+        path = self.output_dir / names.of_run(run.stem).file(f"{suffix}.tsv", **entities)
+        return read_table(path, text=("model", "region", "roi", "trial_type"))
+
+    def behaviour(self, task: str) -> "behaviour.Results | None":
+        recorded = self.record.tasks[task]
+        if not recorded.behaviour_models:
+            return None
+        prefix = names.of_task(self.label, task, "beh")
+        fits, parameters = (
+            read_table(self.output_dir / prefix.file(name), text=("model", "parameter"))
+            for name in ("fits.tsv", "parameters.tsv")
+        )
+        trialwise = {
+            model: pd.concat(
+                [
+                    self.run_table(r, "events", model=model).assign(run=r.stem)
+                    for r in recorded.runs
+                ],
+                ignore_index=True,
+            ).drop(columns="subject", errors="ignore")
+            for model in recorded.trialwise_models
+        }
+        network = prefix.file("network.safetensors")
+        saved = network.as_posix() in self.record.outputs
+        networks = {"": behaviour.Network.load(self.output_dir / network)} if saved else {}
+        return behaviour.Results(recorded.paradigm, fits, parameters, trialwise, networks)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """People analysed with the same settings, and those who are missing, with the reason."""
+
+    people: tuple[Finished, ...]
+    absent: dict[str, str]
+
+    def tasks(self, wanted: tuple[str, ...] = ()) -> dict[str, list[Finished]]:
+        done = sorted({task for person in self.people for task in person.record.tasks})
+        if unknown := sorted(set(wanted) - set(done)):
+            cause, remedy = (
+                f"Nobody has results for {', '.join(unknown)}.",
+                f"Choose among: {', '.join(done)}.",
+            )
+            raise refuse(cause, remedy, self.people[0].output_dir, ExitCode.NOTHING_SELECTED)
+        return {t: [p for p in self.people if t in p.record.tasks] for t in wanted or done}
+
+
+def read_cohort(bids_dir: Path, output_dir: Path, wanted: tuple[str, ...]) -> Cohort:
+    """Refuse people who are unfinished, out of date, or analysed with other settings."""
+    people, absent = [], {}
+    problems: list[Problem] = []
+    for label in participant_labels(bids_dir, wanted):
+        with collecting(problems, output_dir / names.record(label)):
+            record = read_record(output_dir, label)
+            if record is None and not wanted:
+                absent[label] = "The participant level has not been run."
+            elif record and record.status == "registration failed":
+                absent[label] = f"Registration failed. {record.failure}"
+            else:
+                people.append(Finished(output_dir, label, _current(record, bids_dir, output_dir)))
+    problems += (problem for person in people[1:] for problem in _mismatches(people[0], person))
+    if problems:
+        raise InputError(*problems)
+    if not people:
+        remedy = "Run the participant level into this folder first."
+        raise refuse("No participant is finished.", remedy, output_dir, ExitCode.MISSING_INPUT)
+    return Cohort(tuple(people), absent)
+
+
+def read_participants_table(bids_dir: Path) -> pd.DataFrame | None:
+    path = bids_dir / "participants.tsv"
+    return read_table(path) if path.is_file() else None
+
+
+def differences(first: Any, second: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each setting that differs, by its dotted name, with both values."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        for name in first | second:
+            yield from differences(first.get(name), second.get(name), f"{key}.{name}".lstrip("."))
+    elif first != second:
+        yield key, first, second
+
+
+def _current(record: Record | None, bids_dir: Path, output_dir: Path) -> Record:
+    if record is None or record.status != "finished":
+        cause = f"The participant level is not finished. {record and record.failure or ''}".strip()
+        raise refuse(cause, _RERUN, code=ExitCode.MISSING_INPUT)
+    if lost := [name for name in record.outputs if not (output_dir / name).is_file()]:
+        raise refuse(
+            f"Outputs are missing, such as {lost[0]}.", _RERUN, code=ExitCode.MISSING_INPUT
+        )
+    inside = {name: entry for name, entry in record.inputs.items() if not Path(name).is_absolute()}
+    if changed := [name for name, entry in inside.items() if not entry.matches(bids_dir / name)]:
+        raise refuse(f"Inputs have changed since these results: {', '.join(changed)}.", _RERUN)
+    return record
+
+
+def _mismatches(first: Finished, other: Finished) -> Iterator[Problem]:
+    for key, theirs, own in differences(first.record.settings, other.record.settings):
+        cause = f"`{key}` is {own} here, but {theirs} for sub-{first.label}."
+        remedy = "Run everyone's participant level with the same settings and version."
+        yield Problem(cause, remedy, str(other.output_dir / names.record(other.label)))

@@ -1,0 +1,171 @@
+"""The dataset's files, found by pybids, with BIDS inheritance."""
+
+import json
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
+
+from behaviour.problems import ExitCode, refuse
+from behaviour.tables import read_text
+from bids_app.settings import Selection
+
+_MAX_JSON_BYTES = 20_000_000
+_INDEX_ENTITIES = ("run", "echo", "inv", "flip")
+_IMAGES = {"extension": [".nii", ".nii.gz"], "part": ["mag", Query.NONE]}
+_QUERIES: dict[str, dict[str, Any]] = {
+    "bold": {"datatype": "func", "suffix": "bold"} | _IMAGES,
+    "sbref": {"datatype": "func", "suffix": "sbref"} | _IMAGES,
+    "wholebrain": {"datatype": "func", "suffix": "sbref"} | _IMAGES,
+    "t1w": {"datatype": "anat", "suffix": ["T1w", "UNIT1"]} | _IMAGES,
+    "inv2": {"datatype": "anat", "suffix": "MP2RAGE", "inv": ["2", "02"]} | _IMAGES,
+    "fmap": {"datatype": "fmap"} | _IMAGES,
+}
+# A filter file written for fMRIPrep may also have these.
+_UNUSED_FILTERS = ("t2w", "flair", "roi", "dwi", "asl", "pet")
+
+
+@dataclass(frozen=True, order=True)
+class File:
+    path: Path
+
+    @cached_property
+    def stem(self) -> str:
+        """The name without its suffix and extension."""
+        return self.path.name.partition(".")[0].rpartition("_")[0]
+
+    @cached_property
+    def suffix(self) -> str:
+        return self.path.name.partition(".")[0].rpartition("_")[2]
+
+    @cached_property
+    def extension(self) -> str:
+        return "." + self.path.name.partition(".")[2]
+
+    @cached_property
+    def entities(self) -> dict[str, str]:
+        """As spelled in the name, except that `run-01` and `run-1` are the same."""
+        pairs = (part.partition("-")[::2] for part in self.stem.split("_") if part)
+        return {k: str(int(v)) if k in _INDEX_ENTITIES and v.isdigit() else v for k, v in pairs}
+
+    def applies_to(self, other: "File", ignoring: Collection[str] = ()) -> bool:
+        return all(
+            other.entities.get(k) == v for k, v in self.entities.items() if k not in ignoring
+        )
+
+    def same_visit(self, other: "File") -> bool:
+        return all(self.entities.get(key) == other.entities.get(key) for key in ("sub", "ses"))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path, _MAX_JSON_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise refuse(f"This is not valid JSON: {error}.", "Correct it.", path) from None
+    if not isinstance(content, dict):
+        raise refuse("The JSON is not an object.", 'Write it as {"Key": value}.', path)
+    return content
+
+
+def participant_labels(root: Path, wanted: Collection[str] = ()) -> list[str]:
+    if not (root / "dataset_description.json").is_file():
+        cause = "It has no dataset_description.json." if root.is_dir() else "No such folder."
+        code = ExitCode.INVALID_BIDS if root.is_dir() else ExitCode.MISSING_INPUT
+        raise refuse(cause, "Give the top folder of a BIDS dataset.", root, code)
+    present = sorted(p.name.removeprefix("sub-") for p in root.glob("sub-*") if p.is_dir())
+    if missing := sorted(set(wanted) - set(present)):
+        cause = f"There is no participant {', '.join(missing)}."
+        remedy = f"Choose among: {', '.join(present)}."
+        raise refuse(cause, remedy, root, ExitCode.NOTHING_SELECTED)
+    if not present:
+        cause, remedy = "There is no sub-* folder.", "Give a dataset with participants."
+        raise refuse(cause, remedy, root, ExitCode.NOTHING_SELECTED)
+    return sorted(set(wanted)) or present
+
+
+class Index:
+    """The selected participants' files. The other participants' folders are never entered."""
+
+    def __init__(self, root: Path, selection: Selection) -> None:
+        self.root = root
+        self.labels = participant_labels(root, selection.participants)
+        self._filter_file = selection.filter_file
+        self.filters = _read_filters(selection.filter_file) if selection.filter_file else {}
+        selected = {f"sub-{label}" for label in self.labels}
+        skipped = [p.name for p in root.iterdir() if p.is_dir() and p.name not in selected]
+        patterns = [rf"^/({'|'.join(map(re.escape, skipped))})(/|$)", r"/\."]
+        # Sidecars are read below: pybids stops at the first bad one, without a remedy.
+        indexer = BIDSLayoutIndexer(ignore=list(map(re.compile, patterns)), index_metadata=False)
+        with warnings.catch_warnings(action="ignore"):
+            self._layout = BIDSLayout(root, validate=False, indexer=indexer, is_derivative=False)
+        self._by_folder: dict[Path, list[File]] = defaultdict(list)
+        for file in self._query({}):
+            self._by_folder[file.path.parent].append(file)
+        self._json: dict[Path, dict[str, Any]] = {}
+        self._by_role = {role: self._role(role) for role in _QUERIES}
+
+    def files(self, role: str, label: str) -> list[File]:
+        return self._by_role[role].get(label, [])
+
+    def inherited(
+        self, file: File, suffix: str, extension: str, ignoring: Collection[str] = ()
+    ) -> list[File]:
+        """The files of one kind that apply to `file`, from the most general to the nearest."""
+        return [
+            candidate
+            for folder in reversed(file.path.parents)
+            for candidate in sorted(self._by_folder.get(folder, ()), key=lambda f: len(f.entities))
+            if (candidate.suffix, candidate.extension) == (suffix, extension)
+            and candidate.applies_to(file, ignoring)
+        ]
+
+    def sidecars(self, file: File) -> list[Path]:
+        return [sidecar.path for sidecar in self.inherited(file, file.suffix, ".json")]
+
+    def metadata(self, file: File) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for path in self.sidecars(file):
+            if path not in self._json:
+                self._json[path] = read_json(path)
+            merged |= self._json[path]
+        return merged
+
+    def _role(self, role: str) -> dict[str, list[File]]:
+        by_label = defaultdict(list)
+        for file in self._query(_QUERIES[role] | self.filters.get(role, {})):
+            by_label[file.entities.get("sub", "")].append(file)
+        return by_label
+
+    def _query(self, query: dict[str, Any]) -> Iterable[File]:
+        try:
+            names = self._layout.get(return_type="filename", **query)
+        except (ValueError, TypeError) as error:
+            remedy = 'Use pybids\' entity names, as in {"bold": {"acquisition": "slab"}}.'
+            raise refuse(str(error), remedy, self._filter_file, ExitCode.USAGE) from None
+        return sorted((File(Path(name)) for name in names), key=_natural_order)
+
+
+def _natural_order(file: File) -> list[str]:
+    return [part.zfill(12) for part in re.split(r"(\d+)", str(file.path))]
+
+
+def _read_filters(path: Path) -> dict[str, dict[str, Any]]:
+    """fMRIPrep's format: null asks that an entity be absent, and "*" that it be present."""
+
+    def translated(value: Any) -> Any:
+        if isinstance(value, list):
+            return [translated(item) for item in value]
+        return Query.NONE if value is None else Query.ANY if value == "*" else value
+
+    filters = read_json(path)
+    for role, query in filters.items():
+        if role not in (*_QUERIES, *_UNUSED_FILTERS) or not isinstance(query, dict):
+            remedy = f"Give an object of entities under any of: {', '.join(_QUERIES)}."
+            raise refuse(f"`{role}` is not a filter.", remedy, path, ExitCode.USAGE)
+    return {role: {k: translated(v) for k, v in query.items()} for role, query in filters.items()}

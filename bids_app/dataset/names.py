@@ -1,0 +1,87 @@
+"""The names of derivative files, relative to the output folder."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from behaviour.problems import refuse
+
+DESCRIPTION = Path("dataset_description.json")
+GROUP_REPORT = Path("group.html")
+GROUP_FOLDER = Path("group")
+GROUP_FIGURES = GROUP_FOLDER / "figures"
+
+
+def label(name: str) -> str:
+    """A name as a BIDS label: `ucb_offset` becomes `ucbOffset`."""
+    letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    first, *rest = re.findall(r"[A-Za-z0-9]+", "".join(letters)) or [""]
+    return first + "".join(word[0].upper() + word[1:] for word in rest)
+
+
+def check_labels(names: Iterable[str], kind: str) -> None:
+    """Refuse names that would share a file, also on disks that ignore letter case."""
+    seen: dict[str, str] = {}
+    for name in sorted(set(names)):
+        if not 0 < len(label(name)) <= 60:
+            cause = f"The {kind} `{name}` cannot be part of a file name."
+            raise refuse(cause, "Give it a name with 1 to 60 Latin letters or digits.")
+        if (other := seen.setdefault(label(name).lower(), name)) != name:
+            cause = f"The {kind}s `{other}` and `{name}` would have the same file name."
+            raise refuse(cause, "Rename one, or spell them alike if they are the same.")
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """A folder, and the entities that start each name in it."""
+
+    folder: Path
+    stem: str
+
+    def file(self, ending: str, **entities: str) -> Path:
+        """`ending` is the suffix and extension. Entities keep their order."""
+        pairs = (f"{key}-{label(value)}" for key, value in entities.items())
+        return self.folder / "_".join([self.stem, *pairs, ending])
+
+    def statmap(self, model: str, contrast: str, stat: str, space: str | None = None) -> Path:
+        where = {"space": space} if space else {}
+        return self.file("statmap.nii.gz", **where, model=model, contrast=contrast, stat=stat)
+
+    def transform(self, source: str, target: str, extension: str) -> Path:
+        return self.file(f"xfm{extension}", **{"from": source, "to": target, "mode": "image"})
+
+
+def of_run(stem: str) -> Prefix:
+    """`stem` is the run's own entities, as spelled in its BOLD file."""
+    folders = (part for part in stem.split("_") if part.startswith(("sub-", "ses-")))
+    return Prefix(Path(*folders, "func"), stem)
+
+
+def of_task(participant: str, task: str, datatype: str) -> Prefix:
+    return Prefix(Path(f"sub-{participant}", datatype), f"sub-{participant}_task-{task}")
+
+
+def of_anatomy(participant: str) -> Prefix:
+    return Prefix(Path(f"sub-{participant}", "anat"), f"sub-{participant}")
+
+
+def of_group(task: str) -> Prefix:
+    return Prefix(GROUP_FOLDER, f"task-{task}")
+
+
+def report(participant: str) -> Path:
+    return Path(f"sub-{participant}.html")
+
+
+def figures(participant: str) -> Path:
+    return Path(f"sub-{participant}", "figures")
+
+
+def record(participant: str) -> Path:
+    return Path(f"sub-{participant}", f"sub-{participant}_provenance.json")
+
+
+def lock(owner: str) -> Path:
+    return Path(".locks", owner)

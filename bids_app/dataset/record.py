@@ -1,0 +1,98 @@
+"""A participant's provenance file: what was run, on what, and whether it finished."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from behaviour.atomic import write_text
+from behaviour.problems import refuse
+from bids_app.dataset import names
+from bids_app.dataset.index import read_json
+
+FORMAT_VERSION = 1
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class InputRecord(_Entry):
+    size: int
+    modified_ns: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "InputRecord":
+        stat = path.stat()
+        with path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        return cls(size=stat.st_size, modified_ns=stat.st_mtime_ns, sha256=digest)
+
+    def matches(self, path: Path) -> bool:
+        if not path.is_file() or (stat := path.stat()).st_size != self.size:
+            return False
+        return stat.st_mtime_ns == self.modified_ns or self.of(path).sha256 == self.sha256
+
+
+class RunRecord(_Entry):
+    stem: str
+    n_volumes: int
+    mean_fd_mm: float
+    outlier_fraction: float
+    #: The rows of the run's registration table, anatomy included.
+    registration: list[dict[str, Any]]
+    notes: tuple[str, ...]
+
+
+class TaskRecord(_Entry):
+    paradigm: str
+    behaviour_models: tuple[str, ...]
+    #: The behavioural models whose trial-wise values were written.
+    trialwise_models: tuple[str, ...]
+    #: GLM candidate -> the contrasts that have combined maps.
+    contrasts: dict[str, tuple[str, ...]]
+    runs: tuple[RunRecord, ...]
+
+
+class Record(_Entry):
+    format_version: int = FORMAT_VERSION
+    status: Literal["started", "finished", "failed", "registration failed"]
+    failure: str | None = None
+    #: A digest of the inputs, settings and code: the outputs are current while it is unchanged.
+    key: str = ""
+    versions: dict[str, str] = {}
+    #: Everything that must be equal across the people of one group analysis.
+    settings: dict[str, Any] = {}
+    #: The [group] table of the study file, and where the atlas came from.
+    group: dict[str, Any] = {}
+    atlas: str = ""
+    space: str = ""
+    #: By path, relative to the dataset unless the file lies outside it.
+    inputs: dict[str, InputRecord] = {}
+    #: The BOLD files that the outputs, of this run or a finished earlier one, were made from.
+    bold_files: tuple[str, ...] = ()
+    tasks: dict[str, TaskRecord] = {}
+    notes: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+def read_record(output_dir: Path, participant: str) -> Record | None:
+    path = output_dir / names.record(participant)
+    if not path.is_file():
+        return None
+    content = read_json(path)
+    if content.get("format_version", 0) > FORMAT_VERSION:
+        raise refuse("A newer voi7t wrote these results.", "Upgrade voi7t.", path)
+    try:
+        return Record.model_validate(content)
+    except ValidationError:
+        remedy = "Delete it, and run the participant level again."
+        raise refuse("This is not a voi7t provenance file.", remedy, path) from None
+
+
+def write_record(output_dir: Path, participant: str, record: Record) -> None:
+    content = json.loads(record.model_dump_json())
+    write_text(output_dir / names.record(participant), json.dumps(content, indent=1) + "\n")

@@ -1,0 +1,67 @@
+"""A run's physiological recordings."""
+
+import gzip
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from behaviour.problems import refuse
+from bids_app.dataset.index import File, Index
+from bids_app.dataset.sidecars import PhysioSidecar, read_sidecar
+from bids_app.physio import Recording
+
+_CHANNELS = {
+    "cardiac": ("cardiac", "pulse", "ppg", "ppu", "ecg"),
+    "respiratory": ("respiratory", "respiration", "resp", "breathing"),
+    "trigger": ("trigger",),
+}
+
+
+@dataclass(frozen=True)
+class RecordingFile:
+    path: Path
+    hz: float
+    start_s: float
+    n_columns: int
+    channels: tuple[tuple[str, int], ...]
+
+    def read(self) -> Recording:
+        try:
+            with gzip.open(self.path) as stream:
+                separator = "\t" if b"\t" in stream.readline() else r"\s+"
+            # A blank line is a missing sample: skipping it would shift the clock.
+            table = pd.read_csv(
+                self.path, sep=separator, header=None, dtype=float, skip_blank_lines=False
+            )
+        except (OSError, EOFError, zlib.error, ValueError) as error:
+            cause = f"The recording cannot be read as columns of numbers ({str(error).strip()})."
+            remedy = "Save it as gzipped, tab-separated numbers with no header row."
+            raise refuse(cause, remedy, self.path) from None
+        if table.shape[1] != self.n_columns:
+            cause = f"It has {table.shape[1]} columns, but its sidecar names {self.n_columns}."
+            raise refuse(cause, "Correct `Columns` in the sidecar.", self.path)
+        samples = {name: table[column].to_numpy() for name, column in self.channels}
+        return Recording(samples, self.hz, self.start_s)
+
+
+def find_recordings(index: Index, run: File) -> tuple[list[RecordingFile], list[str]]:
+    """The run's recordings of pulse or breathing, and a note for each other one."""
+    found, notes = [], []
+    for file in index.inherited(run, "physio", ".tsv.gz", ignoring=("recording",)):
+        if file.entities.get("run") != run.entities.get("run"):
+            continue  # One heartbeat cannot be inherited by several runs.
+        sidecar = read_sidecar(index, file, PhysioSidecar)
+        columns = [name.strip().lower() for name in sidecar.Columns]
+        channels = tuple(
+            (channel, columns.index(present[0]))
+            for channel, spellings in _CHANNELS.items()
+            if (present := [name for name in spellings if name in columns])
+        )
+        if {"cardiac", "respiratory"} & dict(channels).keys():
+            hz, start_s = sidecar.SamplingFrequency, sidecar.StartTime
+            found.append(RecordingFile(file.path, hz, start_s, len(columns), channels))
+        else:
+            notes.append(f"{file.path.name} has no cardiac or respiratory column, and was skipped.")
+    return found, notes

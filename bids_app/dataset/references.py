@@ -1,0 +1,42 @@
+"""A run's single-band reference and its whole-brain EPI, told apart by coverage."""
+
+from behaviour.problems import ExitCode, refuse
+from bids_app.dataset.epi import Epi, describe_epi
+from bids_app.dataset.index import File, Index
+
+SLAB_BELOW_MM = 90
+_WIDER_BY = 1.3
+
+
+def find_sbref(index: Index, run: File, bold: Epi) -> Epi | None:
+    for file in index.files("sbref", run.entities["sub"]):
+        if file.entities == run.entities:
+            sbref = describe_epi(index, file)
+            if (sbref.shape, sbref.voxel_mm) == (bold.shape, bold.voxel_mm):
+                return sbref
+    return None
+
+
+def find_whole_brain(index: Index, run: File, bold: Epi) -> Epi | None:
+    named = "wholebrain" in index.filters
+    epis = {
+        file: describe_epi(index, file)
+        for file in index.files("wholebrain", run.entities["sub"])
+        if file.same_visit(run)
+    }
+    wide = [f for f, epi in epis.items() if epi.coverage_mm >= _WIDER_BY * bold.coverage_mm]
+    if named and not wide:
+        cause = (
+            "The `wholebrain` filter matches no image of this session that is wider than the run."
+        )
+        raise refuse(cause, "Correct the filter file.", run.path, ExitCode.MISSING_INPUT)
+    # Each preference narrows the choice only if something meets it.
+    wide = [f for f in wide if f.entities.get("acq", "").lower() == "wholebrain"] or wide
+    wide = [f for f in wide if f.applies_to(run, ignoring=("acq",))] or wide
+    if len(wide) > 1:
+        cause = (
+            f"Several images could be its whole-brain EPI: {', '.join(f.path.name for f in wide)}."
+        )
+        remedy = 'Choose one with --bids-filter-file, as in {"wholebrain": {"run": 1}}.'
+        raise refuse(cause, remedy, run.path)
+    return epis[wide[0]] if wide else None

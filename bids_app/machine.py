@@ -1,0 +1,46 @@
+"""What this process may use: containers and cluster jobs get less than the machine has."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "JULIA_NUM_THREADS",
+)
+
+
+def usable_cpus() -> int:
+    from joblib import cpu_count  # Honours affinity and cgroup quotas.
+
+    return cpu_count()
+
+
+def usable_memory_gb() -> float:
+    limits = [psutil.virtual_memory().total, *_cgroup_memory_limits()]
+    return min(limits) / 1e9
+
+
+def limit_threads(n_threads: int) -> None:
+    """The variables reach libraries that load later, and threadpoolctl those already loaded."""
+    from threadpoolctl import threadpool_limits
+
+    os.environ |= dict.fromkeys(_THREAD_VARIABLES, str(n_threads))
+    threadpool_limits(n_threads)
+
+
+def _cgroup_memory_limits() -> list[int]:
+    membership = Path("/proc/self/cgroup")
+    if not membership.is_file():
+        return []
+    own = Path(membership.read_text().splitlines()[-1].rpartition(":")[2].lstrip("/"))
+    files = [_CGROUPS / group / "memory.max" for group in (own, *own.parents)]
+    files.append(_CGROUPS / "memory" / "memory.limit_in_bytes")
+    return [
+        int(t) for file in files if file.is_file() and (t := file.read_text().strip()).isdigit()
+    ]

@@ -1,0 +1,65 @@
+"""The command line and the study file, as frozen settings."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from behaviour.settings import BehaviourSettings
+from bids_app.glm.settings import GlmSettings
+from bids_app.group.settings import GroupSettings
+from bids_app.physio.settings import PhysioSettings
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class OutputSettings(_Frozen):
+    #: Of maps on the template. By default 1 mm, or 2 mm when no EPI voxel edge is under 1.75 mm.
+    resolution_mm: Literal[1, 2] | None = None
+
+
+class Study(_Frozen):
+    """The study file."""
+
+    behaviour: BehaviourSettings = BehaviourSettings()
+    physio: PhysioSettings = PhysioSettings()
+    glm: GlmSettings = GlmSettings()
+    group: GroupSettings = GroupSettings()
+    output: OutputSettings = OutputSettings()
+
+
+class Selection(_Frozen):
+    """Which of the dataset's files to use. An empty tuple selects all."""
+
+    participants: tuple[str, ...] = ()
+    sessions: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()
+    filter_file: Path | None = None
+    ignore: tuple[Literal["fieldmaps", "physio", "sbref", "wholebrain"], ...] = ()
+    brain_masks: Path | None = None
+
+
+class Resources(_Frozen):
+    nprocs: int = 1
+    mem_gb: float = 8
+    plugin_file: Path | None = None
+    keep_series: bool = False
+
+
+class Settings(_Frozen):
+    """`None` and empty values mean the default, which at the group level is what was recorded."""
+
+    bids_dir: Path
+    output_dir: Path
+    work_dir: Path
+    selection: Selection = Selection()
+    resources: Resources = Resources()
+    study: Study = Study()
+    study_file: Path | None = None
+    models: tuple[str, ...] = ()
+    atlas: str | None = None
+    seed: int | None = None
+    validate_bids: bool = True
+    dry_run: bool = False

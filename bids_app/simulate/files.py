@@ -1,0 +1,95 @@
+"""One simulated visit's scans as BIDS files."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import behaviour
+from behaviour.atomic import replacing, write_text
+from behaviour.tables import write_table
+from bids_app.nifti import save_image, save_series
+from bids_app.simulate import stills
+from bids_app.simulate.body import LEAD_IN_S
+from bids_app.simulate.protocol import FIELDMAP_ECHOES_S, PHYSIO_HZ, TR_S, Protocol
+from bids_app.simulate.scan import Scan
+from bids_app.simulate.visit import Visit
+
+_SCANNER = {"MagneticFieldStrength": 7}
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=1, default=np.ndarray.tolist) + "\n")
+
+
+@dataclass(frozen=True)
+class VisitWriter:
+    """`prefix` is the subject, and the session if there is one."""
+
+    root: Path
+    prefix: tuple[str, ...]
+    task: str
+    protocol: Protocol
+
+    def write_stills(self, visit: Visit, rng: np.random.Generator) -> None:
+        save_image(self._path("anat", "T1w.nii.gz"), stills.acquire_t1w(visit.t1w, rng))
+        write_json(self._path("anat", "T1w.json"), _SCANNER)
+        for suffix, image in stills.acquire_fieldmap(visit.fieldmap, rng).items():
+            save_image(self._path("fmap", f"{suffix}.nii.gz"), image)
+        first_s, second_s = FIELDMAP_ECHOES_S
+        echoes = {"EchoTime1": first_s, "EchoTime2": second_s, "B0FieldIdentifier": self._field}
+        write_json(self._path("fmap", "phasediff.json"), _SCANNER | echoes)
+        name = f"task-{self.task}_acq-wholebrain_sbref"
+        save_image(self._path("func", f"{name}.nii.gz"), stills.acquire_epi(visit.whole_brain, rng))
+        write_json(self._path("func", f"{name}.json"), self._epi_sidecar(visit.whole_brain))
+
+    def write_run(
+        self,
+        number: int,
+        slab: Scan,
+        volumes: Iterable[np.ndarray],
+        events: pd.DataFrame,
+        recording: Mapping[str, np.ndarray],
+    ) -> str:
+        """Returns the run's stem."""
+        run = f"task-{self.task}_run-{number}"
+        shape = (*slab.shape, self.protocol.n_volumes)
+        save_series(self._path("func", f"{run}_bold.nii.gz"), volumes, shape, slab.affine, TR_S)
+        timing = {
+            "RepetitionTime": TR_S,
+            "SliceTiming": self.protocol.slice_times_s,
+            "MultibandAccelerationFactor": 2,
+        }
+        write_json(self._path("func", f"{run}_bold.json"), self._epi_sidecar(slab) | timing)
+        described = behaviour.describe(events)
+        write_table(self._path("func", f"{run}_events.tsv"), events, described)
+        with replacing(self._path("func", f"{run}_physio.tsv.gz")) as partial:
+            table, gzip = pd.DataFrame(recording).round(4), {"method": "gzip", "compresslevel": 1}
+            table.to_csv(partial, sep="\t", header=False, index=False, compression=gzip)
+        clock = {
+            "SamplingFrequency": PHYSIO_HZ,
+            "StartTime": -LEAD_IN_S,
+            "Columns": list(recording),
+        }
+        write_json(self._path("func", f"{run}_physio.json"), clock)
+        return "_".join([*self.prefix, run])
+
+    @property
+    def _field(self) -> str:
+        return "phasediff" + "".join(self.prefix[1:]).replace("-", "")
+
+    def _path(self, datatype: str, ending: str) -> Path:
+        return self.root.joinpath(*self.prefix, datatype, "_".join([*self.prefix, ending]))
+
+    def _epi_sidecar(self, scan: Scan) -> dict[str, Any]:
+        return _SCANNER | {
+            "TaskName": self.task,
+            "EchoTime": 0.027,
+            "PhaseEncodingDirection": scan.direction,
+            "TotalReadoutTime": scan.readout_s,
+            "B0FieldSource": self._field,
+        }

@@ -1,0 +1,113 @@
+"""The BOLD responses that are planted in each region."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import signal, stats
+
+_STEP_S = 0.01
+_BETWEEN_PEOPLE = 0.25
+
+_CORTICAL = {"voiSum": -0.9, "voiDiff": -0.8}
+#: Percent signal change per standard deviation, with the paper's signs, far above real sizes.
+VALUE_EFFECTS = {
+    "dots": {
+        "VTA": {"voiSum": -1.6, "vosSum": 1.0},
+        "SN": {"voiSum": -1.2, "voiDiff": -1.1},
+        "ACC": _CORTICAL,
+        "AI": _CORTICAL,
+    },
+    "bandit": {
+        "VTA": {"voi": 1.5, "rpe": 2.0},
+        "SN": {"value": 1.5},
+        "ACC": {"voi": 1.0},
+        "AI": {"voi": 1.0},
+    },
+}
+#: Planted in every region, also the empty nuclei: percent signal change if it were sustained.
+CONFOUND_EFFECTS = {
+    "dots": {"switch": 5.0, "select": 5.0, "firstVisit": 0.5},
+    "bandit": {"choice": 2.0},
+}
+
+
+class Events(NamedTuple):
+    onset_s: pd.Series
+    duration_s: pd.Series | float
+    amplitude: pd.Series | float = 1.0
+
+
+def draw_effects(
+    task: str, regions: Sequence[str], value_scale: float, rng: np.random.Generator
+) -> dict[str, dict[str, float]]:
+    """One person's effects, by region and response."""
+    effects = {}
+    for region in regions:
+        values = {name: value_scale * v for name, v in VALUE_EFFECTS[task].get(region, {}).items()}
+        effects[region] = {
+            name: size * rng.normal(1, _BETWEEN_PEOPLE)
+            for name, size in (values | CONFOUND_EFFECTS[task]).items()
+        }
+    return effects
+
+
+def percent_change(
+    responses: Mapping[str, Events], effects: Mapping[str, Mapping[str, float]], times_s: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each region's signal at `times_s`."""
+    courses = {name: _convolved(events, times_s) for name, events in responses.items()}
+    return {
+        region: np.sum([size * courses[name] for name, size in sizes.items()], axis=0)
+        for region, sizes in effects.items()
+    }
+
+
+def dot_responses(run: pd.DataFrame, all_runs: pd.DataFrame) -> dict[str, Events]:
+    """A contrast's response is the one that gives that contrast 1, and its sibling 0."""
+    samples = run.dropna(subset="voi_stay")
+    stay, switch = _standardised(samples, all_runs, "voi_stay", "voi_switch")
+    attended, unattended = _standardised(samples, all_runs, "mu_attended", "mu_unattended")
+    reveals = run[run.trial_type == "sample"]
+    following = reveals.shift(-1)
+    leaving = reveals[(following.trial == reveals.trial) & (following.patch != reveals.patch)]
+    selections = run[run.trial_type == "select"]
+    amplitudes = {
+        "voiSum": (stay + switch) / 2,
+        "voiDiff": (stay - switch) / 2,
+        "vosSum": (attended + unattended) / 2,
+        "firstVisit": samples.first_visit,
+    }
+    return {name: Events(samples.onset, samples.duration, a) for name, a in amplitudes.items()} | {
+        "switch": Events(leaving.onset + leaving.duration, 0.2),
+        "select": Events(selections.onset, selections.duration),
+    }
+
+
+def bandit_responses(run: pd.DataFrame, all_runs: pd.DataFrame) -> dict[str, Events]:
+    choices = run[run.trial_type == "choice"]
+    responses = {"choice": Events(choices.onset, choices.duration)}
+    for name in ("voi", "value", "rpe"):
+        rows = run.dropna(subset=name)
+        responses[name] = Events(rows.onset, rows.duration, *_standardised(rows, all_runs, name))
+    return responses
+
+
+def _standardised(rows: pd.DataFrame, all_runs: pd.DataFrame, *columns: str) -> list[pd.Series]:
+    """Centred over the person's runs, and divided by one pooled standard deviation."""
+    spread = np.sqrt(all_runs[list(columns)].var().mean())
+    return [(rows[column] - all_runs[column].mean()) / spread for column in columns]
+
+
+def _convolved(events: Events, times_s: np.ndarray) -> np.ndarray:
+    grid_s = np.arange(0, times_s.max() + 60, _STEP_S)
+    steps = np.zeros(len(grid_s))
+    for edge_s, sign in ((events.onset_s, 1), (events.onset_s + events.duration_s, -1)):
+        at = np.round(np.asarray(edge_s, float) / _STEP_S).astype(int)
+        np.add.at(steps, at, sign * np.asarray(events.amplitude, float))
+    lag_s = np.arange(0, 32, _STEP_S)
+    hrf = stats.gamma.pdf(lag_s, 6) - stats.gamma.pdf(lag_s, 16) / 6
+    return np.interp(
+        times_s, grid_s, signal.fftconvolve(steps.cumsum(), hrf / hrf.sum())[: len(grid_s)]
+    )

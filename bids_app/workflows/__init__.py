@@ -1,0 +1,1 @@
+"""The participant and group levels: the only package that imports nipype."""
