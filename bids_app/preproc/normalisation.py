@@ -15,6 +15,7 @@ from bids_app.preproc.warp import Displacement, Warp, displacement_at
 
 # MNI coordinates of a box from the medulla to the basal forebrain.
 BRAINSTEM_BOX_MM = np.array([[-34.0, -62.0, -60.0], [34.0, 24.0, 16.0]])
+_SHADING_MM = 10.0
 _TAPER_MM = 12.0
 _PITCHES_DEG = (0, -20, 20, -40, 40)
 _SMALLEST_JACOBIAN = 0.35  # compression beyond this is penalised, which keeps the warp invertible
@@ -30,8 +31,8 @@ class _Level:
     iterations: int
 
 
-_BRAIN_LEVELS = (_Level(5, 20, 30, 30), _Level(3, 11, 8, 30), _Level(2, 7, 3, 30))
-_BRAINSTEM_LEVEL = _Level(1, 6, 6, 40)
+_BRAIN_LEVELS = (_Level(5, 20, 300, 30), _Level(3, 11, 150, 30), _Level(2, 7, 20, 30))
+_BRAINSTEM_LEVEL = _Level(1, 6, 40, 60)
 
 
 def normalise(
@@ -49,14 +50,18 @@ def normalise(
 
     affine, affine_stage = _fit_affine(template, template_brain, outline, stripped, brain)
     coefficients = np.zeros((3, 1, 1, 1))
+    fields = []
     for level in _BRAIN_LEVELS:
         region, head = (outline, stripped) if level.spacing_mm > 4 else (template_brain, generous)
         pair = Pair.of(template, region, head, max(level.spacing_mm, t1w.resolution_mm))
         coefficients, field = _fit_field(pair, affine, level, coefficients)
-    whole = tuple(pair.grid.holding(component) for component in field)
+        fields.append(tuple(pair.grid.holding(component) for component in field))
+        if level is _BRAIN_LEVELS[-2]:
+            generous = _unshaded(generous, pair, affine, field)
+    smooth, whole = fields[-2:]
     brain_stage = _stage("T1w to template, nonlinear", pair, affine, 0 * field, field)
 
-    local, local_stage = _refine_brainstem(template, template_brain, generous, affine, whole)
+    local, local_stage = _refine_brainstem(template, template_brain, generous, affine, smooth, whole)
     return Warp(affine, whole, local), (affine_stage, brain_stage, local_stage)
 
 
@@ -83,21 +88,43 @@ def _fit_affine(
     return best, Stage("T1w to template, affine", before, score, moved_mm)
 
 
+def _unshaded(head: Volume, pair: Pair, affine: np.ndarray, field: np.ndarray) -> Volume:
+    """The head with the template's shading: what is left of a bias field would pass for a shift."""
+    points = transform(affine, pair.grid.points(pair.where) + field[:, pair.where].T)
+    seen, expected = np.zeros(pair.grid.shape), pair.grid.data * pair.where
+    seen[pair.where] = pair.head.smooth_at(points)[0]
+    product, square = (
+        pair.grid.holding(data * expected**2).blurred(_SHADING_MM).data + 1e-3
+        for data in (seen, expected)
+    )
+    gain = Volume(square / product, affine @ pair.grid.affine)
+    return head.holding(head.data * gain.at(head.points()).reshape(head.shape))
+
+
 def _refine_brainstem(
-    template: Volume, template_brain: Volume, head: Volume, affine: np.ndarray, whole: Displacement
+    template: Volume, template_brain: Volume, head: Volume, affine: np.ndarray, smooth: Displacement, whole: Displacement
 ) -> tuple[Displacement, Stage]:
+    """Refit the box at full resolution, and blend it into the whole brain's field.
+
+    The fit restarts from the last level but one. The suppleness that the cortex needs only follows
+    noise in the midbrain, which has little contrast.
+    """
     box = Volume.box(BRAINSTEM_BOX_MM[0], BRAINSTEM_BOX_MM[1], 1)
     spacing_mm = max(_BRAINSTEM_LEVEL.spacing_mm, 0.75 * head.resolution_mm)
     pair = Pair.of(template.onto(box), template_brain.onto(box), head, spacing_mm)
-    base = displacement_at(whole, pair.grid.points()).T.reshape(3, *pair.grid.shape)
+    inner, outer = (
+        displacement_at(field, pair.grid.points()).T.reshape(3, *pair.grid.shape)
+        for field in (smooth, whole)
+    )
     x, y, z = (
         np.sin(np.pi / 2 * np.clip(np.minimum(index, index[::-1]) * mm / _TAPER_MM, 0, 1)) ** 2
         for index, mm in zip(map(np.arange, pair.grid.shape), pair.grid.voxel_mm, strict=True)
     )
     window = np.einsum("i,j,k", x, y, z).astype(np.float32)
+    base = np.ascontiguousarray(outer + window * (inner - outer))
     _, field = _fit_field(pair, affine, _BRAINSTEM_LEVEL, np.zeros((3, 1, 1, 1)), (base, window))
     stage = _stage("Brainstem refinement", pair, affine, base, field)
-    return tuple(pair.grid.holding(component) for component in field - base), stage
+    return tuple(pair.grid.holding(component) for component in field - outer), stage
 
 
 def _stage(
@@ -122,7 +149,9 @@ def _fit_field(
     """
     cosines = Cosines.on_grid(pair.grid.shape, pair.grid.voxel_mm, level.detail_mm)
     start = cosines.inherit(coefficients)
-    bending = level.stiffness * cosines.wavenumber2**2
+    # A blurred image holds fewer independent samples, and so deserves less trust.
+    stiffness = level.stiffness * max(pair.sigma_mm / (0.5 * level.spacing_mm), 1)
+    bending = stiffness * cosines.wavenumber2**2
     scale = 1 / np.sqrt(_CURVATURE + 2 * bending)
     inside = np.flatnonzero(pair.where)
     points = transform(affine, pair.grid.points(pair.where))

@@ -128,15 +128,16 @@ class Pair:
     where: np.ndarray
     patches: Patches
     head: Volume
+    sigma_mm: float
 
     @classmethod
     def of(cls, fixed: Volume, region: Volume, head: Volume, spacing_mm: float) -> "Pair":
         sigma_mm = max(0.45 * spacing_mm, head.finest_sigma_mm)
         grid = fixed.coarsened(spacing_mm, fixed.blur_to_reach(sigma_mm))
         where = region.coarsened(spacing_mm).data > 0.5
-        side = max(5, round(6 * sigma_mm / spacing_mm))
+        side = max(_SIDE, round(10 * sigma_mm / spacing_mm))
         patches = Patches.of(grid.data[where][:, None], patch_labels(where, side), True)
-        return cls(grid, where, patches, head.for_sampling(sigma_mm))
+        return cls(grid, where, patches, head.for_sampling(sigma_mm), sigma_mm)
 
     def score(self, head_points: np.ndarray) -> tuple[float, np.ndarray]:
         values, gradients = self.head.smooth_at(head_points)
