@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, cast
 
 import nibabel as nib
 import numpy as np
-import pandas as pd
 from nibabel.affines import apply_affine
 
-from bids_app.group.columns import CLUSTERS
 from bids_app.group.maps import Cluster
 
 if TYPE_CHECKING:
@@ -22,8 +20,8 @@ _SEARCH_MM = 5
 _FIRST_BRAINSTEM_LABEL = 159
 
 
-def cluster_rows(clusters: list[Cluster], affine: np.ndarray, atlas: "Atlas") -> pd.DataFrame:
-    """The table of one map's clusters. `affine` is that of the map's grid."""
+def cluster_rows(clusters: list[Cluster], affine: np.ndarray, atlas: "Atlas") -> list[dict]:
+    """The table rows of one map's clusters. `affine` is that of the map's grid."""
     rows = []
     for cluster in clusters:
         peak_mm = apply_affine(affine, cluster.peak_ijk)
@@ -42,7 +40,7 @@ def cluster_rows(clusters: list[Cluster], affine: np.ndarray, atlas: "Atlas") ->
                 "rois": " ".join(_rois_at(apply_affine(affine, cluster.ijk), atlas)) or None,
             }
         )
-    return pd.DataFrame(rows, columns=list(CLUSTERS))
+    return rows
 
 
 def name_of(point_mm: np.ndarray, atlas: "Atlas") -> tuple[str | None, str | None]:

@@ -25,6 +25,14 @@ class GroupDesign:
     notes: tuple[str, ...] = ()
 
 
+def by_label(participants: pd.DataFrame | None) -> pd.DataFrame:
+    """participants.tsv, indexed by label. A study without one has no columns."""
+    if participants is None or "participant_id" not in participants:
+        return pd.DataFrame()
+    labels = participants.participant_id.astype(str).str.removeprefix("sub-")
+    return participants.drop(columns="participant_id").set_index(labels)
+
+
 def modelled_columns(participants: pd.DataFrame, settings: GroupSettings) -> pd.DataFrame:
     """The groups and covariates of a table indexed by participant label."""
     wanted = [*filter(None, [settings.groups]), *settings.covariates]
@@ -36,7 +44,9 @@ def modelled_columns(participants: pd.DataFrame, settings: GroupSettings) -> pd.
         )
     if len(set(names)) < len(names):
         raise refuse("The [group] settings name a column twice.", "Name each column once.")
-    return participants[names]
+    if names and (twice := list(participants.index[participants.index.duplicated()])):
+        raise refuse(f"These people have several rows: {', '.join(twice)}.", "Keep one each.")
+    return participants.loc[~participants.index.duplicated(), names]
 
 
 def group_design(

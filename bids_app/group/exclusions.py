@@ -16,7 +16,7 @@ def excluded_people(
     """A row for each reason to leave a person out of every imaging result.
 
     Both tables are indexed by participant label. `quality` has mean_fd_mm, outlier_fraction and
-    registration_correlation; a figure that was not measured is NaN and excludes no one.
+    registration_ratio; a figure that was not measured is NaN and excludes no one.
     """
     rows = [*_on_request(quality.index, settings), *_by_quality(quality, settings)]
     for name, values in modelled_columns(participants, settings).reindex(quality.index).items():
@@ -30,6 +30,16 @@ def excluded_people(
             code=ExitCode.NOTHING_SELECTED,
         )
     return table
+
+
+def registration_ratios(stages: pd.DataFrame) -> pd.Series:
+    """Each person's worst `score_after`, over the median of that `stage` across people.
+
+    Scores depend on the scanner and sequence, so no absolute limit would suit every study.
+    """
+    scores = stages.groupby(["stage", "subject"]).score_after.min()
+    medians = scores.groupby("stage").transform("median")
+    return (scores / medians.where(medians > 0)).groupby("subject").min()
 
 
 def uncovered_runs(coverage: pd.DataFrame, settings: GroupSettings) -> pd.DataFrame:
@@ -54,7 +64,7 @@ def _by_quality(quality: pd.DataFrame, settings: GroupSettings) -> Iterator[dict
     limits = (
         ("motion", "mean_fd_mm", settings.max_mean_fd_mm, 1),
         ("motion", "outlier_fraction", settings.max_outlier_fraction, 1),
-        ("registration", "registration_correlation", settings.min_registration_correlation, -1),
+        ("registration", "registration_ratio", settings.min_registration_ratio, -1),
     )
     for reason, measure, limit, sign in limits:
         values = quality[measure]

@@ -39,7 +39,7 @@ class GroupMaps:
     """Values at the voxels of `mask`, in the order of `series.pack`.
 
     `values` has, for each term, `effect` and, where there is a test, `variance`, `z` and
-    `surviving`: the statistic that formed the clusters, zero outside those that survive.
+    `clusterZ`: the statistic that formed the clusters, zero outside those that survive.
     """
 
     mask: np.ndarray
@@ -97,8 +97,8 @@ def analyse_maps(
         survives = p <= settings.cluster_p
         clusters[term] = _describe(found, p, survives, z, fit.effect[k], lattice)
         kept = found.voxels[survives[found.labels]]
-        values[term]["surviving"] = np.zeros_like(z)
-        values[term]["surviving"][kept] = z[kept]
+        values[term]["clusterZ"] = np.zeros_like(z)
+        values[term]["clusterZ"][kept] = z[kept]
     return GroupMaps(mask, count, min_people, values, clusters, smoothness, notes)
 
 

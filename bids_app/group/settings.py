@@ -34,8 +34,8 @@ class GroupSettings(BaseModel):
     max_outlier_fraction: float = Field(
         0.25, gt=0, le=1, description="Limit on the share of a person's volumes that are outliers."
     )
-    min_registration_correlation: float = Field(
-        0.5, ge=-1, le=1, description="Least correlation of a registered T1w with the template."
+    min_registration_ratio: float = Field(
+        0.5, ge=0, le=1, description="Least score of a registration step, over the group's median."
     )
     min_roi_coverage: float = Field(
         0.25, gt=0, le=1, description="The share of an ROI that a run must cover to count for it."

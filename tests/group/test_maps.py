@@ -149,7 +149,7 @@ def test_planted_clusters_of_both_signs_are_found(method):
     negative, positive = maps.clusters["mean"]
     assert negative.peak_z < -3.1 and np.allclose(negative.ijk.mean(0), (24.5, 26.5, 14.5), atol=1)
     assert positive.peak_z > 3.1 and np.allclose(positive.ijk.mean(0), (6, 7, 8), atol=1)
-    surviving = unpack(maps.values["mean"]["surviving"], maps.mask)
+    surviving = unpack(maps.values["mean"]["clusterZ"], maps.mask)
     assert np.count_nonzero(surviving) == len(negative.ijk) + len(positive.ijk)
     assert surviving[tuple(positive.peak_ijk)] == positive.peak_z
 

@@ -1,0 +1,141 @@
+"""The group's maps: one model and contrast at a time, from files to files."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from behaviour.atomic import write_text
+from behaviour.problems import refuse
+from bids_app.atlas import Atlas
+from bids_app.dataset import names
+from bids_app.dataset.finished import Finished
+from bids_app.group.anatomy import cluster_rows
+from bids_app.group.columns import CLUSTERS
+from bids_app.group.design import MEAN, GroupDesign
+from bids_app.group.maps import GroupMaps, analyse_maps
+from bids_app.group.settings import GroupSettings
+from bids_app.nifti import save_image
+from bids_app.report.group_figures import MapView
+from bids_app.series import unpack
+
+log = logging.getLogger(__name__)
+
+_STATISTICS = {
+    "effect": "Percent signal change. With under three people, the average of their maps.",
+    "variance": "The variance of the effect.",
+    "z": "Mixed-effects t as z, on each voxel's people less the design's columns. Not thresholded.",
+    "clusterZ": "The z that formed the clusters, and 0 outside those that survive correction.",
+    "count": "People with data in each analysed voxel.",
+}
+
+
+@dataclass(frozen=True)
+class MapResults:
+    clusters: pd.DataFrame
+    views: dict[str, MapView]  # by contrast, of the featured model
+    notes: tuple[str, ...]
+
+
+def write_group_maps(
+    task: str,
+    people: list[Finished],
+    design: GroupDesign,
+    atlas: Atlas,
+    settings: GroupSettings,
+    seed: int,
+    prefix: names.Prefix,
+    featured_model: str,
+) -> MapResults:
+    """`people` are in the design's order."""
+    owners: dict[tuple[str, str], list[Finished]] = {}
+    for person in people:
+        for model, contrasts in person.record.tasks[task].contrasts.items():
+            for contrast in contrasts:
+                owners.setdefault((model, contrast), []).append(person)
+    names.check_labels(design.contrasts.index, "group term")
+    rows, views, notes = [], {}, []
+    for k, (model, contrast) in enumerate(owners, 1):
+        log.info("Task %s: group map %d of %d (%s, %s)", task, k, len(owners), model, contrast)
+        grid = owners[model, contrast][0].combined_map(task, model, contrast, "effect")
+        volumes = _volumes(task, people, model, contrast, grid)
+        maps = analyse_maps(volumes, design, settings, seed)
+        _save(maps, grid.affine, prefix, atlas.space, model, contrast, design, settings)
+        for term, clusters in maps.clusters.items():
+            found = cluster_rows(clusters, grid.affine, atlas)
+            rows += [row | {"model": model, "contrast": contrast, "term": term} for row in found]
+        if model == featured_model and "z" in maps.values.get(MEAN, {}):
+            views[contrast] = _view(maps, grid.affine, atlas)
+        notes += maps.notes
+    return MapResults(
+        pd.DataFrame(rows, columns=list(CLUSTERS)), views, tuple(dict.fromkeys(notes))
+    )
+
+
+def _volumes(
+    task: str, people: list[Finished], model: str, contrast: str, grid: nib.Nifti1Image
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for person in people:
+        if contrast not in person.record.tasks[task].contrasts.get(model, ()):
+            yield np.zeros(grid.shape), np.zeros(grid.shape)
+            continue
+        effect, variance = (
+            person.combined_map(task, model, contrast, stat) for stat in ("effect", "variance")
+        )
+        if effect.shape != grid.shape or not np.allclose(effect.affine, grid.affine, atol=1e-3):
+            raise refuse(
+                f"The maps of sub-{person.label} are on another grid than other people's: "
+                f"{effect.shape} against {grid.shape}.",
+                "Set [output] resolution_mm, and run the participant level again for everyone.",
+            )
+        yield np.asarray(effect.dataobj), np.asarray(variance.dataobj)
+
+
+def _save(
+    maps: GroupMaps,
+    affine: np.ndarray,
+    prefix: names.Prefix,
+    space: str,
+    model: str,
+    contrast: str,
+    design: GroupDesign,
+    settings: GroupSettings,
+) -> None:
+    shared = {
+        "Participants": list(design.matrix.index),
+        "MinimumParticipants": maps.min_people,
+        "Voxels": len(maps.n_people),
+        "Settings": settings.model_dump(),
+        "Notes": maps.notes,
+    }
+    if maps.smoothness and np.isfinite(maps.smoothness.dlh):
+        fwhm_mm = maps.smoothness.fwhm_voxels * nib.affines.voxel_sizes(affine)
+        shared |= {"DLH": maps.smoothness.dlh, "FWHMmm": fwhm_mm.tolist()}
+    for term, statistics in maps.values.items():
+        own, count = ({}, {"count": maps.n_people}) if term == MEAN else ({"desc": term}, {})
+        for stat, values in (statistics | count).items():
+            path = prefix.file(
+                "statmap.nii.gz", space=space, model=model, contrast=contrast, **own, stat=stat
+            )
+            volume = unpack(values.astype(np.float32), maps.mask, fill=0)
+            save_image(path, nib.Nifti1Image(volume, affine))
+            sidecar = {"Description": _STATISTICS[stat], "Term": term} | shared
+            write_text(path.with_suffix("").with_suffix(".json"), json.dumps(sidecar, indent=2))
+
+
+def _view(maps: GroupMaps, affine: np.ndarray, atlas: Atlas) -> MapView:
+    """Through the peak of the largest cluster, or else the most extreme voxel."""
+    statistics = maps.values[MEAN]
+    z, surviving = (
+        unpack(values.astype(np.float32), maps.mask)
+        for values in (statistics["z"], statistics.get("clusterZ", 0 * statistics["z"]))
+    )
+    if clusters := maps.clusters.get(MEAN):
+        ijk = clusters[0].peak_ijk
+    else:
+        ijk = np.array(np.unravel_index(np.nanargmax(np.abs(z)), z.shape))
+    return MapView.through(ijk, z, surviving, affine, atlas)
