@@ -1,0 +1,104 @@
+"""The mean time series of each region, and the share of its variance that was physiological."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from bids_app.glm.design import join_designs, project_out, unit_columns
+from bids_app.glm.slices import Slice, SliceDesigns
+from bids_app.glm.spectrum import Frequencies, whiten_without
+from bids_app.glm.whitening import estimate_spectra, spectral_residuals
+
+PHYSIO_VARIANCE_COLUMNS = {
+    "region": "The region of interest.",
+    "removed": "The share of variance, after drifts and motion, that physiology explains.",
+    "chance": "The share that as many unrelated regressors would explain.",
+    "n_voxels": "The number of voxels.",
+}
+
+
+@dataclass(frozen=True)
+class RoiSeries:
+    """A region's unsmoothed mean, in percent signal change.
+
+    `signal` has the nuisance removed, and is NaN in outlying volumes. `whitened` and `designs` (by
+    model) have the nuisance projected out and are whitened alike, ready for plain least squares.
+    """
+
+    times_s: np.ndarray
+    signal: np.ndarray
+    whitened: np.ndarray
+    designs: dict[str, pd.DataFrame]
+
+
+@dataclass
+class _Sums:
+    series: np.ndarray
+    voxels_by_slice: dict[int, int] = field(default_factory=dict)
+    removed: float = 0.0
+    chance: float = 0.0
+
+    @property
+    def n_voxels(self) -> int:
+        return sum(self.voxels_by_slice.values())
+
+
+class RoiAverager:
+    def __init__(self, rois: Mapping[str, np.ndarray], designs: SliceDesigns) -> None:
+        self._rois, self._designs = rois, designs
+        self._sums: dict[str, _Sums] = {}
+
+    def add(self, data: Slice) -> None:
+        nuisance = self._designs.nuisance.astype(np.float32)
+        chance = self._designs.physio[data.index].shape[1] / (len(nuisance) - nuisance.shape[1])
+        for name, roi in self._rois.items():
+            if not (rows := data.within(roi)).any():
+                continue
+            sums = self._sums.setdefault(name, _Sums(np.zeros(len(nuisance))))
+            changes = data.changes[rows]
+            sums.series += (100 / data.mean[rows]) @ changes
+            sums.voxels_by_slice[data.index] = len(changes)
+            left = np.sum(project_out(nuisance, changes.T) ** 2, axis=0)
+            sums.removed += np.sum(data.removed[rows] / (data.removed[rows] + left))
+            sums.chance += chance * len(changes)
+
+    def physio_variance(self) -> pd.DataFrame:
+        rows = [
+            (name, sums.removed / sums.n_voxels, sums.chance / sums.n_voxels, sums.n_voxels)
+            for name in self._rois
+            if (sums := self._sums.get(name)) and sums.chance
+        ]
+        return pd.DataFrame(rows, columns=list(PHYSIO_VARIANCE_COLUMNS))
+
+    def series(self, spiked: np.ndarray) -> dict[str, RoiSeries]:
+        return {n: self._series(self._sums[n], spiked) for n in self._rois if n in self._sums}
+
+    def _series(self, sums: _Sums, spiked: np.ndarray) -> RoiSeries:
+        designs, mean = self._designs, sums.series[:, None] / sums.n_voxels
+        weights = {index: n / sums.n_voxels for index, n in sums.voxels_by_slice.items()}
+        slices, shares = list(weights), list(weights.values())
+        candidates = designs.mixed(weights)
+
+        # Put back the part of the task's response that went with the nuisance.
+        scaled, lengths = unit_columns(project_out(designs.nuisance, candidates.columns))
+        left = project_out(designs.nuisance, mean)
+        effects = np.linalg.lstsq(scaled, left, rcond=1e-6)[0]
+        raw = np.average(designs.raw[slices], axis=0, weights=shares)
+        signal = (left + (raw / lengths - scaled) @ effects)[:, 0]
+
+        design = join_designs(candidates, designs.nuisance)
+        frequencies = Frequencies.of(design)
+        residuals, _ = spectral_residuals(mean, design, frequencies)
+        precision = estimate_spectra(residuals, frequencies, None).weights[0]
+        whitened = whiten_without(
+            designs.nuisance, np.hstack([mean, candidates.columns]), precision
+        )
+        candidates = candidates.with_columns(whitened[:, 1:])
+        return RoiSeries(
+            times_s=np.average(designs.times_s[slices], axis=0, weights=shares),
+            signal=np.where(spiked, np.nan, signal - signal[~spiked].mean()),
+            whitened=whitened[:, 0],
+            designs={model: candidates.frame(model) for model in candidates.members},
+        )

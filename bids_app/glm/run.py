@@ -1,0 +1,254 @@
+"""The first level of one run, in one pass over its slices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from behaviour.problems import refuse
+from bids_app.glm.confounds import csf_components, nuisance_basis, spiked_volumes, with_spikes
+from bids_app.glm.design import orthonormal
+from bids_app.glm.diagnostics import Diagnostics, diagnose
+from bids_app.glm.engine import CandidateFit, fit_joint
+from bids_app.glm.maps import MapBuilder, Maps, weighted_mean
+from bids_app.glm.roi_series import RoiAverager, RoiSeries
+from bids_app.glm.settings import GlmSettings
+from bids_app.glm.slices import Slice, SliceDesigns, clean_slices, read_voxels
+from bids_app.glm.smoothing import in_plane_mean
+from bids_app.glm.smoothness import SmoothnessMeter
+from bids_app.glm.tasks import Task
+from bids_app.glm.trials import TrialFitter, TrialPatterns
+from bids_app.physio.clocks import Timing
+from bids_app.physio.regressors import Physio
+from bids_app.series import Series, pack
+
+MSE_COLUMNS = {
+    "model": "The candidate model.",
+    "region": "brain (smoothed data) or a region of interest (unsmoothed data).",
+    "mse": "Mean squared whitened residual, in squared percent of the run's mean signal.",
+    "mse_adjusted": "The same, free of what the model would absorb from noise alone.",
+    "mse_smoothed": "mse from smoothed data, as in the paper.",
+    "n_voxels": "The number of voxels averaged.",
+}
+
+# The noise model of a small nucleus borrows from the voxels round it in the slice.
+_MIN_NOISE_VOXELS = 300
+_NOISE_FWHM_MM = 7.0
+
+
+@dataclass(frozen=True)
+class RunFit:
+    """`unsmoothed` covers the regions of interest, and `trials.patterns` is packed on its mask.
+
+    `dof` is the residual degrees of freedom of the smoothed fit; each contrast has its own as well.
+    `events` holds the scaled events behind every regressor, by model.
+    """
+
+    smoothed: Maps
+    unsmoothed: Maps
+    not_estimable: tuple[tuple[str, str], ...]
+    dof: float
+    smoothness_fwhm_mm: tuple[float, ...]
+    mse: pd.DataFrame
+    confounds: pd.DataFrame
+    trials: TrialPatterns | None
+    roi_series: dict[str, RoiSeries]
+    events: dict[str, dict[str, pd.DataFrame]]
+    physio_variance: pd.DataFrame
+    diagnostics: Diagnostics
+    notes: tuple[str, ...]
+
+
+def fit_run(
+    series: Series,
+    mask: np.ndarray,
+    voxel_size_mm: Sequence[float],
+    timing: Timing,
+    task: Task,
+    confounds: pd.DataFrame,
+    *,
+    physio: Physio | None = None,
+    rois: Mapping[str, np.ndarray] | None = None,
+    unsmoothed: np.ndarray | None = None,
+    csf: np.ndarray | None = None,
+    valid: np.ndarray | None = None,
+    settings: GlmSettings | None = None,
+) -> RunFit:
+    """Fit every candidate to a motion-corrected, unsmoothed series that is packed on `mask`.
+
+    `rois`, `unsmoothed` (more voxels to fit unsmoothed) and `csf` are boolean volumes. `valid` is
+    packed; the voxels that it leaves out are missing, and take no part in the smoothing.
+    """
+    settings, rois = settings or GlmSettings(), rois or {}
+    _check_shapes(series, mask, timing, confounds)
+    valid = np.ones(series.shape[1], bool) if valid is None else valid
+    table = with_spikes(confounds, settings)
+    nuisance = nuisance_basis(table, timing, settings)
+    notes = [*task.notes, *(physio.notes if physio else ())]
+    if not (physio and "cardiac" in physio.uncovered_volumes):
+        chosen = valid & (False if csf is None else pack(csf, mask))
+        components = csf_components(
+            read_voxels(series, mask, chosen), nuisance, settings.csf_components
+        )
+        nuisance = np.hstack([nuisance, orthonormal(components.to_numpy(float), beyond=nuisance)])
+        table = pd.concat(
+            [table.drop(columns=components.columns, errors="ignore"), components], axis=1
+        )
+        notes.append(_csf_note(components.shape[1]))
+    designs = SliceDesigns(task, timing, mask.shape[2], nuisance, physio)
+
+    fine = mask & np.logical_or.reduce(
+        [*rois.values(), np.zeros_like(mask) if unsmoothed is None else unsmoothed]
+    )
+    state = _Pass(mask, fine, rois, task, designs, voxel_size_mm, settings)
+    for plain, smoothed, weights in clean_slices(
+        series, mask, valid, designs, voxel_size_mm, settings.fwhm_mm
+    ):
+        state.add_smoothed(smoothed, weights)
+        state.add_unsmoothed(plain)
+    if not state.means:
+        raise refuse(
+            "No voxel in the mask varies over time round a positive mean.",
+            "Give magnitude images that have not been demeaned or standardised.",
+        )
+    return state.finish(table, notes, n_valid=int(valid.sum()))
+
+
+class _Pass:
+    """Everything that is gathered slice by slice."""
+
+    def __init__(
+        self,
+        mask: np.ndarray,
+        fine: np.ndarray,
+        rois: Mapping[str, np.ndarray],
+        task: Task,
+        designs: SliceDesigns,
+        voxel_size_mm: Sequence[float],
+        settings: GlmSettings,
+    ) -> None:
+        self.fine, self.rois, self.task, self.designs = fine, rois, task, designs
+        self.voxel_size_mm, self.settings = voxel_size_mm, settings
+        self.smoothed, self.unsmoothed = MapBuilder(mask, task), MapBuilder(fine, task)
+        self.averager = RoiAverager(rois, designs)
+        self.meter = SmoothnessMeter()
+        self.trials = None
+        if task.trials is not None and fine.any():
+            self.trials = TrialFitter(task.trials, task, designs, int(fine.sum()))
+        self.means: list[tuple[float, int]] = []
+        self.dofs: list[tuple[float, int]] = []
+
+    def add_smoothed(self, data: Slice, weights: Mapping[int, float]) -> None:
+        fits, residuals, _ = self._fit(data, weights)
+        self.smoothed.add(data, fits)
+        self.meter.add(data.index, data.plane, residuals)
+        self.means.append((float(data.mean.mean()), len(data.mean)))
+        self.dofs.append((min(fit.dof for fit in fits.values()), len(data.mean)))
+
+    def add_unsmoothed(self, data: Slice) -> None:
+        if not data.within(self.fine).any():
+            return
+        self.averager.add(data)
+        nearby = _around(data, self.fine[:, :, data.index], self.voxel_size_mm)
+        fits, _, precision = self._fit(nearby, {data.index: 1.0})
+        self.unsmoothed.add(nearby, fits)
+        if self.trials:
+            self.trials.add(nearby, *self.unsmoothed.places(nearby), precision)
+
+    def _fit(
+        self, data: Slice, weights: Mapping[int, float]
+    ) -> tuple[dict[str, CandidateFit], np.ndarray, np.ndarray]:
+        """The fits, a sample of residuals, and the slice's common noise precision."""
+        design, lost_dof = self.designs.joint(data.index, weights)
+        around = in_plane_mean(data.plane, self.voxel_size_mm, _NOISE_FWHM_MM)
+        fits, residuals = fit_joint(data.changes.T, design, "auto", around, lost_dof)
+        calibration = next(iter(fits.values())).calibration
+        assert calibration is not None
+        if self.settings.noise != "auto":
+            simple, _ = fit_joint(data.changes.T, design, self.settings.noise, None, lost_dof)
+            fits = {m: replace(simple[m], mse_adjusted=fits[m].mse_adjusted) for m in fits}
+        return fits, residuals, calibration.precision
+
+    def finish(self, confounds: pd.DataFrame, notes: list[str], n_valid: int) -> RunFit:
+        run_mean, designs = weighted_mean(self.means), self.designs
+        smoothed, unsmoothed = self.smoothed.finish(run_mean), self.unsmoothed.finish(run_mean)
+        asked = [(model, name) for model, names in self.task.contrasts.items() for name in names]
+        not_estimable = tuple(key for key in asked if key not in smoothed.contrasts)
+        trials = self.trials.finish() if self.trials else None
+        notes += _estimability_notes(not_estimable)
+        if n_dead := n_valid - sum(count for _, count in self.means):
+            notes.append(f"{n_dead} voxels were left out: constant, not finite or near zero.")
+        if self.trials and not trials:
+            notes.append("The run has too few volumes or trials for single-trial patterns.")
+        return RunFit(
+            smoothed=smoothed,
+            unsmoothed=unsmoothed,
+            not_estimable=not_estimable,
+            dof=weighted_mean(self.dofs),
+            smoothness_fwhm_mm=self.meter.fwhm_mm(self.voxel_size_mm),
+            mse=_mse_table(smoothed, unsmoothed, self.rois),
+            confounds=confounds,
+            trials=trials,
+            roi_series=self.averager.series(spiked_volumes(confounds)),
+            events=self.task.events,
+            physio_variance=self.averager.physio_variance(),
+            diagnostics=diagnose(designs.candidates, designs.nuisance_of(len(designs.raw) // 2)),
+            notes=tuple(notes),
+        )
+
+
+def _around(data: Slice, wanted: np.ndarray, voxel_size_mm: Sequence[float]) -> Slice:
+    """The wanted voxels of a slice, and as many of the nearest others as the noise model needs."""
+    distance = ndimage.distance_transform_edt(~wanted, sampling=voxel_size_mm[:2])
+    packed = distance.T[data.plane.T]
+    limit = np.sort(packed)[:_MIN_NOISE_VOXELS][-1]
+    rows, plane = packed <= limit, data.plane & (distance <= limit)
+    return Slice(data.index, plane, data.changes[rows], data.mean[rows], data.removed[rows])
+
+
+def _mse_table(smoothed: Maps, unsmoothed: Maps, rois: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    regions = [
+        ("brain", smoothed.mask, smoothed),
+        *((n, roi, unsmoothed) for n, roi in rois.items()),
+    ]
+    rows = []
+    for model in smoothed.mse:
+        for name, region, maps in regions:
+            mse, n_voxels = maps.region_mean(maps.mse[model], region)
+            adjusted, _ = maps.region_mean(maps.mse_adjusted[model], region)
+            as_in_paper, _ = smoothed.region_mean(smoothed.mse[model], region)
+            rows.append((model, name, mse, adjusted, as_in_paper, n_voxels))
+    return pd.DataFrame(rows, columns=list(MSE_COLUMNS))
+
+
+def _csf_note(n_components: int) -> str:
+    if not n_components:
+        return "With no pulse recording and no CSF components, cardiac noise was not modelled."
+    return f"With no pulse recording, {n_components} components of the CSF were fitted instead."
+
+
+def _estimability_notes(not_estimable: Sequence[tuple[str, str]]) -> list[str]:
+    models: dict[str, list[str]] = {}
+    for model, contrast in not_estimable:
+        models.setdefault(contrast, []).append(model)
+    return [
+        f"The contrast {contrast} is not estimable in this run ({', '.join(names)}): one of its "
+        "regressors is absent, constant or a combination of others."
+        for contrast, names in models.items()
+    ]
+
+
+def _check_shapes(
+    series: Series, mask: np.ndarray, timing: Timing, confounds: pd.DataFrame
+) -> None:
+    if series.shape != (timing.n_volumes, mask.sum()) or len(confounds) != timing.n_volumes:
+        raise refuse(
+            f"The series has shape {series.shape}, but there are {timing.n_volumes} volumes, "
+            f"{len(confounds)} rows of confounds and {mask.sum()} voxels in the mask.",
+            "Give the series, timing, confounds and mask of one run.",
+        )
+    if timing.slice_times_s is not None and len(timing.slice_times_s) != mask.shape[2]:
+        cause = f"There are {len(timing.slice_times_s)} slice times for {mask.shape[2]} slices."
+        raise refuse(cause, "Give one time for each slice.")

@@ -1,0 +1,146 @@
+"""Reading slices, and removing from each the physiological noise of its own acquisition times."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bids_app.glm.design import Candidates, JointDesign, join_designs, orthonormal, project_out
+from bids_app.glm.hrf import convolve_events
+from bids_app.glm.residuals import row_products
+from bids_app.glm.smoothing import SliceSmoother
+from bids_app.glm.tasks import Task
+from bids_app.physio.clocks import Timing
+from bids_app.physio.regressors import Physio
+from bids_app.series import Series, slice_spans
+
+_BLOCK_VOXELS = 512
+
+
+class SliceDesigns:
+    """The regressors of each slice. `nuisance` is the orthonormal basis that all slices share."""
+
+    def __init__(
+        self, task: Task, timing: Timing, n_slices: int, nuisance: np.ndarray, physio: Physio | None
+    ) -> None:
+        self.nuisance = nuisance
+        self.times_s = np.stack([timing.times_s(timing.offset_s(k)) for k in range(n_slices)])
+        tables, members = _distinct_events(task)
+        self.raw = convolve_events(tables, self.times_s)
+        self.candidates = Candidates(self.raw.mean(axis=0), members)
+        self.physio = [
+            orthonormal(physio.for_slice(k), beyond=nuisance) if physio else nuisance[:, :0]
+            for k in range(n_slices)
+        ]
+
+    def nuisance_of(self, index: int) -> np.ndarray:
+        return np.hstack([self.nuisance, self.physio[index]])
+
+    def mixed(self, weights: Mapping[int, float]) -> Candidates:
+        """The regressors as they appear in a weighted mean of cleaned slices.
+
+        Taking the physiology out of data and regressors alike is the same as fitting it jointly.
+        """
+        parts = [w * project_out(self.physio[k], self.raw[k]) for k, w in weights.items()]
+        return self.candidates.with_columns(np.sum(parts, axis=0))
+
+    def joint(self, index: int, weights: Mapping[int, float]) -> tuple[JointDesign, float]:
+        """The design for a mean of slices round `index`, and the degrees of freedom lost besides.
+
+        Those went on the parts of the neighbours' physiology that this slice's does not span.
+        """
+        own = self.physio[index]
+        foreign = [np.sum(project_out(own, self.physio[k]) ** 2) for k in weights]
+        lost_dof = float(np.average(foreign, weights=np.square(list(weights.values()))))
+        return join_designs(self.mixed(weights), self.nuisance_of(index)), lost_dof
+
+
+def _distinct_events(task: Task) -> tuple[list[pd.DataFrame], dict[str, dict[str, int]]]:
+    distinct: dict[bytes, tuple[int, pd.DataFrame]] = {}
+    members = {
+        model: {
+            name: distinct.setdefault(table.to_numpy().tobytes(), (len(distinct), table))[0]
+            for name, table in tables.items()
+        }
+        for model, tables in task.events.items()
+    }
+    return [table for _, table in distinct.values()], members
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The voxels of `plane`, packed: changes round their `mean`, as voxels x time.
+
+    `removed` is the sum of squares that went with the physiology, before any smoothing.
+    """
+
+    index: int
+    plane: np.ndarray
+    changes: np.ndarray
+    mean: np.ndarray
+    removed: np.ndarray
+
+    def within(self, volume: np.ndarray) -> np.ndarray:
+        """Which of the packed voxels lie in a boolean volume."""
+        return volume[:, :, self.index].T[self.plane.T]
+
+
+def read_voxels(series: Series, mask: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The series (time x voxels) where the packed flags `chosen` are set."""
+    parts = [series[:, span][:, chosen[span]] for span in slice_spans(mask) if chosen[span].any()]
+    values = np.hstack([np.empty((series.shape[0], 0), np.float32), *parts])
+    return values[:, np.isfinite(values).all(axis=0)]
+
+
+def clean_slices(
+    series: Series,
+    mask: np.ndarray,
+    valid: np.ndarray,
+    designs: SliceDesigns,
+    voxel_size_mm: Sequence[float],
+    fwhm_mm: float,
+) -> Iterator[tuple[Slice, Slice, dict[int, float]]]:
+    """Each slice unsmoothed and smoothed, with the weights of the slices in the smoothed one.
+
+    Every slice is read once. Its arrays are valid until the next one is asked for.
+    """
+    # The last column carries each voxel's mean through the smoothing.
+    smoother = SliceSmoother(mask, voxel_size_mm, fwhm_mm, series.shape[0] + 1)
+    spans, waiting = slice_spans(mask), {}
+    for ahead in range(len(spans) + smoother.reach):
+        if ahead < len(spans) and spans[ahead].stop > spans[ahead].start:
+            raw = np.asarray(series[:, spans[ahead]], np.float32)
+            waiting[ahead] = _clean(ahead, raw, mask, valid[spans[ahead]], designs, smoother)
+        plain = waiting.pop(ahead - smoother.reach, None)
+        if plain and plain.plane.any():
+            values = smoother.smooth(plain.index)
+            smoothed = Slice(plain.index, plain.plane, values[:, :-1], values[:, -1], plain.removed)
+            yield plain, smoothed, smoother.neighbours(plain.index)
+
+
+def _clean(
+    index: int,
+    raw: np.ndarray,
+    mask: np.ndarray,
+    valid: np.ndarray,
+    designs: SliceDesigns,
+    smoother: SliceSmoother,
+) -> Slice:
+    with np.errstate(invalid="ignore"):
+        mean, spread = raw.mean(axis=0), np.ptp(raw, axis=0)
+    # Percent signal change means nothing without a baseline well above zero.
+    usable = valid & (spread > 0) & (mean > spread / 20) & np.isfinite(spread)
+    plane = mask[:, :, index].copy()
+    plane.T[mask[:, :, index].T] = usable
+    values = smoother.slot(index, plane)
+    values[:, -1] = mean[usable]
+    physio, sources = designs.physio[index].astype(np.float32), np.flatnonzero(usable)
+    removed = np.empty(len(sources))
+    for start in range(0, len(sources), _BLOCK_VOXELS):
+        rows = slice(start, start + _BLOCK_VOXELS)
+        block = raw.take(sources[rows], axis=1) - values[rows, -1]
+        coefficients = block.T @ physio
+        np.subtract(block.T, coefficients @ physio.T, out=values[rows, :-1])
+        removed[rows] = row_products(coefficients, coefficients)
+    return Slice(index, plane, values[:, :-1], values[:, -1], removed)

@@ -1,0 +1,240 @@
+"""From a person's events tables to the regressors and contrasts of every candidate model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from behaviour.problems import InputError
+from behaviour.tables import column_name
+from bids_app.glm.contrasts import parse_contrast
+from bids_app.glm.paradigms import (
+    DOTS_CONFOUNDS,
+    PARADIGMS,
+    dot_marks,
+    dot_trials,
+    row_regressors,
+)
+from bids_app.glm.settings import GlmSettings
+
+CONDITIONS = "conditions"
+# FEAT needs a duration, so an impulse is written as a brief event of the same area.
+_FSL_IMPULSE_S = 0.05
+
+Contrasts = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One run. `events[model][regressor]` is a table of onset, duration and weight.
+
+    `trials` holds the dot task's sampling periods, and `outside_trials` names the regressors that
+    are fitted beside them.
+    """
+
+    events: dict[str, dict[str, pd.DataFrame]]
+    contrasts: dict[str, Contrasts]
+    trials: pd.DataFrame | None = None
+    outside_trials: tuple[pd.DataFrame, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(self.events)
+
+    def fsl_tables(self, model: str) -> dict[str, pd.DataFrame]:
+        """FSL's three-column timing tables, by regressor."""
+        return {
+            name: table.assign(
+                duration=table["duration"].mask(table["duration"] == 0, _FSL_IMPULSE_S),
+                weight=table["weight"].mask(
+                    table["duration"] == 0, table["weight"] / _FSL_IMPULSE_S
+                ),
+            )
+            for name, table in self.events[model].items()
+        }
+
+
+def build_tasks(
+    paradigm: str, events: Mapping[str, Sequence[pd.DataFrame]], settings: GlmSettings
+) -> list[Task]:
+    """A task for each of a person's runs. Modulators are centred and scaled over all of them.
+
+    `events` has each model's tables, with its modulators as columns. Rows are matched between
+    models by their index. The key "conditions" holds tables with no model's values.
+    """
+    runs = [_in_order(table) for table in next(iter(events.values()))]
+    rows = pd.concat(runs, keys=range(len(runs)))
+    raw = _modulators(paradigm, rows, events, settings)
+    modulators = {model: _standardise(values, paradigm) for model, values in raw.items()}
+    shared = shared_weights(paradigm, runs, raw)
+    kept = shared
+    if paradigm == "dots" and not settings.task_confounds:
+        kept = shared.drop(columns=[*DOTS_CONFOUNDS, "first_visit"], errors="ignore")
+    weights = {
+        model: pd.concat([values, kept.drop(columns=values.columns, errors="ignore")], axis=1)
+        for model, values in modulators.items()
+    }
+    contrasts = _contrasts(paradigm, weights, kept.columns, settings)
+    notes = _notes(rows, modulators, contrasts, settings)
+    in_run = [rows.index.get_level_values(0) == index for index in range(len(runs))]
+    within = ["sample", "first_visit", "switch", "arrival", "missed"]
+    return [
+        Task(
+            events={model: _tables(run, table[here]) for model, table in weights.items()},
+            contrasts=contrasts,
+            trials=dot_trials(run.fillna({"duration": 0})) if paradigm == "dots" else None,
+            outside_trials=tuple(
+                _tables(run, shared[here].drop(columns=within, errors="ignore")).values()
+            ),
+            notes=notes,
+        )
+        for run, here in zip(runs, in_run, strict=True)
+    ]
+
+
+def own_modulators(rows: pd.DataFrame, settings: GlmSettings) -> dict[str, pd.DataFrame]:
+    """The values of the study file's candidates."""
+    return {
+        model: pd.DataFrame(
+            {name: rows[column_name(column)] for name, column in columns.items()}, dtype=float
+        )
+        for model, columns in settings.candidates.items()
+    }
+
+
+def shared_weights(
+    paradigm: str, runs: Sequence[pd.DataFrame], modulators: Mapping[str, pd.DataFrame]
+) -> pd.DataFrame:
+    """Each row's weight in the regressors that all candidates share, NaN where it has no part."""
+    rows = pd.concat(runs, keys=range(len(runs)))
+    names = row_regressors(paradigm, rows)
+    taken = {*PARADIGMS[paradigm].own_regressors}.union(*modulators.values())
+    names = names.mask(names.isin(taken), names + "_event")
+    columns = _indicators(_set_apart_missed(names, modulators))
+    if paradigm == "dots":
+        marks = pd.concat([dot_marks(run) for run in runs], keys=range(len(runs)))
+        marks["missed"] &= names == "sample"
+        columns |= {name: _indicator(marks[name]) for name in ("switch", "arrival", "missed")}
+        reward = rows.get("reward", pd.Series(np.nan, rows.index))
+        values = pd.DataFrame(
+            {
+                "first_visit": marks["first_visit"].astype(float).where(names == "sample"),
+                "outcome": reward.astype(float).where(names == "feedback"),
+            }
+        )
+        columns |= {str(name): column for name, column in _standardise(values, paradigm).items()}
+    return pd.DataFrame(columns, rows.index)
+
+
+def _in_order(events: pd.DataFrame) -> pd.DataFrame:
+    return events.sort_values("onset", kind="stable")
+
+
+def _modulators(
+    paradigm: str,
+    rows: pd.DataFrame,
+    events: Mapping[str, Sequence[pd.DataFrame]],
+    settings: GlmSettings,
+) -> dict[str, pd.DataFrame]:
+    fitted = {}
+    for model, tables in events.items():
+        if model == CONDITIONS:
+            continue
+        joined = pd.concat(tables, keys=range(len(tables)))
+        if len(joined) != len(rows) or not joined["onset"].reindex(rows.index).equals(
+            rows["onset"]
+        ):
+            raise ValueError(f"The events of {model!r} are not the other models' rows.")
+        names = [name for name in PARADIGMS[paradigm].modulators if name in joined]
+        fitted[model] = joined[names].reindex(rows.index).astype(float)
+    if twice := fitted.keys() & settings.candidates.keys():
+        raise ValueError(f"Candidates have the names of fitted models: {sorted(twice)}.")
+    return fitted | own_modulators(rows, settings) or {CONDITIONS: pd.DataFrame(index=rows.index)}
+
+
+def _standardise(values: pd.DataFrame, paradigm: str) -> pd.DataFrame:
+    """Centre and scale. A constant becomes zero, which no contrast can estimate."""
+    centred = values - values.mean()
+    variances = values.var(ddof=0)
+    constant = ~(variances > 1e-20 * values.mean() ** 2)
+    for pair in map(list, PARADIGMS[paradigm].pairs):
+        if set(pair) <= set(values):
+            variances[pair] = variances[pair].mean()
+    return centred / np.sqrt(variances).mask(constant, np.inf)
+
+
+def _set_apart_missed(names: pd.Series, modulators: Mapping[str, pd.DataFrame]) -> pd.Series:
+    """Rows that lack a value which others of their type have go to a regressor of their own."""
+    missing = pd.concat(modulators, axis=1).isna().to_numpy()
+    result = names.to_numpy(object, copy=True)
+    for name in names.unique() if missing.size else ():
+        rows = np.flatnonzero(names == name)
+        patterns, group = np.unique(missing[rows], axis=0, return_inverse=True)
+        for rank, index in enumerate(np.argsort(patterns.sum(axis=1), kind="stable")[1:], 1):
+            result[rows[group == index]] = f"{name}_missed{rank if rank > 1 else ''}"
+    return pd.Series(result, names.index)
+
+
+def _indicator(flags: pd.Series) -> pd.Series:
+    return flags.astype(float).where(flags)
+
+
+def _indicators(names: pd.Series) -> dict[str, pd.Series]:
+    return {name: _indicator(names == name) for name in sorted(names.unique())}
+
+
+def _tables(run: pd.DataFrame, weights: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    onset, duration = run["onset"].to_numpy(float), run["duration"].fillna(0).to_numpy(float)
+    tables = {}
+    for name, weight in zip(weights, weights.to_numpy(float).T, strict=True):
+        if (rows := ~np.isnan(weight)).any():
+            columns = {"onset": onset[rows], "duration": duration[rows], "weight": weight[rows]}
+            tables[str(name)] = pd.DataFrame(columns)
+    return tables
+
+
+def _contrasts(
+    paradigm: str, weights: Mapping[str, pd.DataFrame], shared: pd.Index, settings: GlmSettings
+) -> dict[str, Contrasts]:
+    names = {str(name) for table in weights.values() for name in table}
+    own = {name: _weights(text, names) for name, text in settings.contrasts.items()}
+    contrasts = {}
+    for model, table in weights.items():
+        single = [*settings.candidates.get(model, ()), *(shared if paradigm == CONDITIONS else ())]
+        offered = {name: dict(w) for name, w in PARADIGMS[paradigm].contrasts.items()}
+        offered |= {name: {name: 1.0} for name in single} | own
+        # A contrast of another model's modulators is not this model's. One of a condition that the
+        # person lacks stays, to be reported as not estimable.
+        foreign = (names | set(PARADIGMS[paradigm].modulators)) - set(table)
+        contrasts[model] = {name: w for name, w in offered.items() if not foreign & set(w)}
+    return contrasts
+
+
+def _weights(expression: str, names: set[str]) -> dict[str, float]:
+    try:
+        return parse_contrast(expression, names)
+    except InputError:
+        return parse_contrast(expression)
+
+
+def _notes(
+    rows: pd.DataFrame,
+    modulators: Mapping[str, pd.DataFrame],
+    contrasts: Mapping[str, Contrasts],
+    settings: GlmSettings,
+) -> tuple[str, ...]:
+    notes = [
+        f"The modulator {name} of {model} never varies, so its effect is not estimable."
+        for model, values in modulators.items()
+        for name in values.columns[~values.fillna(0).any()]
+    ]
+    notes += [
+        f"The contrast {name} mixes regressors of different models, and was left out."
+        for name in settings.contrasts
+        if not any(name in offered for offered in contrasts.values())
+    ]
+    if n_unknown := int(rows["duration"].isna().sum()):
+        notes.append(f"{n_unknown} events have no duration, and were modelled as impulses.")
+    return tuple(notes)

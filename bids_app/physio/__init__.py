@@ -1,0 +1,5 @@
+"""Pulse and breathing recordings in, regressors at each slice's own time out."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

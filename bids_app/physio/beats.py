@@ -1,0 +1,177 @@
+"""Heartbeats from a pulse oximeter or an ECG."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, signal
+
+from behaviour.problems import refuse
+from bids_app.physio.traces import (
+    MIN_TRACE_S,
+    Span,
+    band_pass,
+    find_spans,
+    flat_spans,
+    in_spans,
+    moving_mean,
+    standardise,
+)
+
+_INTERVAL_S = (0.27, 2.0)  # 222 to 30 beats a minute
+_PULSE_BAND_HZ = (0.5, 8.0)
+_QRS_BAND_HZ = (8.0, 30.0)
+# The share of a trace's power in the QRS band is about 0.01 for a pulse and 0.3 for an ECG.
+_ECG_POWER_SHARE = 0.08
+_MIN_LIKENESS = 0.7
+_NEIGHBOURS = 15
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """Beats and doubtful spans, in seconds from the first sample."""
+
+    beats_s: np.ndarray
+    spans: list[Span]
+
+    def phase(self, times_s: np.ndarray) -> np.ndarray:
+        """The angle since the last beat, NaN where no pair of trusted beats surrounds the time."""
+        if len(self.beats_s) < 2:
+            return np.full(np.shape(times_s), np.nan)
+        cycles = np.interp(times_s, self.beats_s, np.arange(len(self.beats_s)), np.nan, np.nan)
+        return np.where(in_spans(times_s, self.spans), np.nan, 2 * np.pi * (cycles % 1))
+
+    def cycles(self) -> tuple[np.ndarray, np.ndarray]:
+        """The middle of each trusted interval, and its rate per minute."""
+        intervals_s = np.diff(self.beats_s)
+        middles_s = self.beats_s[:-1] + intervals_s / 2
+        trusted = ~in_spans(middles_s, self.spans)
+        return middles_s[trusted], 60 / intervals_s[trusted]
+
+    def slow_change(self, times_s: np.ndarray) -> np.ndarray:
+        """The heart rate."""
+        return moving_mean(*self.cycles(), times_s)
+
+
+def detect_beats(trace: np.ndarray, hz: float) -> np.ndarray:
+    """The times of systolic peaks or R waves, in seconds from the first sample.
+
+    Units and offset do not matter. Missing (NaN), flat and noisy stretches give no beats.
+    """
+    if np.ndim(trace) != 1 or not hz >= 10:
+        cause = f"Beats cannot be found in a trace of shape {np.shape(trace)} at {hz} Hz."
+        raise refuse(cause, "Give one channel, sampled at 10 Hz or more.")
+    return read_pulse(trace, hz).beats_s
+
+
+def read_pulse(trace: np.ndarray, hz: float) -> Pulse:
+    trace, spans = standardise(trace, hz)
+    if len(trace) < MIN_TRACE_S * hz or not trace.any():
+        return Pulse(np.empty(0), [Span(0, len(trace) / hz, "flat")])
+    shape = band_pass(trace, hz, _PULSE_BAND_HZ[0], _QRS_BAND_HZ[1])
+    spans += _outside(flat_spans(trace, hz, _INTERVAL_S[1], 0.03), spans)
+    peaked = _emphasise_beats(shape, hz)
+    peaks, strengths = _candidates(peaked, hz, spans)
+    peaks = peaks[_regular_sequence(peaks / hz, strengths)]
+    spans += _noisy_spans(shape, peaks, hz)
+    beats_s = _refine(peaked, peaks) / hz
+    beats_s = beats_s[~in_spans(beats_s, spans)]
+    return Pulse(beats_s, _widen_to_beats(spans, beats_s))
+
+
+def _outside(spans: list[Span], others: list[Span]) -> list[Span]:
+    return [s for s in spans if not in_spans(np.array((s.start_s + s.stop_s) / 2), others)]
+
+
+def _emphasise_beats(trace: np.ndarray, hz: float) -> np.ndarray:
+    """One tall peak a beat. In an ECG this removes the T wave, which the magnet swells."""
+    if hz >= 2.5 * _QRS_BAND_HZ[1]:
+        qrs = band_pass(trace, hz, *_QRS_BAND_HZ)
+        if qrs.var() > _ECG_POWER_SHARE * trace.var() or _is_spiky(qrs, trace):
+            return qrs if np.sum(qrs**3) > 0 else -qrs
+    return band_pass(trace, hz, *_PULSE_BAND_HZ)
+
+
+def _is_spiky(qrs: np.ndarray, trace: np.ndarray) -> bool:
+    return bool(np.quantile(np.abs(qrs), 0.99) > 0.25 * np.quantile(np.abs(trace), 0.99))
+
+
+def _candidates(trace: np.ndarray, hz: float, spans: list[Span]) -> tuple[np.ndarray, np.ndarray]:
+    """Peaks, and how far each rises in a quarter of a second relative to the best one near it."""
+    peaks, _ = signal.find_peaks(trace, distance=max(1, round(0.15 * hz)))
+    peaks = peaks[~in_spans(peaks / hz, spans)]
+    width = round(0.25 * hz) | 1
+    rises = np.zeros(len(trace))
+    rises[peaks] = (trace - ndimage.minimum_filter1d(trace, width, origin=width // 2))[peaks]
+    # Closing follows a fall in amplitude at once, where a running maximum would lag.
+    envelope = ndimage.grey_closing(rises, round(_INTERVAL_S[1] * hz) | 1)
+    strengths = rises[peaks] / np.maximum(envelope[peaks], np.finfo(float).tiny)
+    return peaks[strengths > 0.1], strengths[strengths > 0.1]
+
+
+def _regular_sequence(times_s: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+    """The candidates that best combine strength with a steady rhythm, by dynamic programming."""
+    clear_s = times_s[strengths > 0.6]
+    if len(clear_s) < 3:
+        return np.flatnonzero(strengths > 0.6)
+    typical_s = ndimage.median_filter(np.diff(clear_s), 2 * _NEIGHBOURS + 1, mode="mirror")
+    periods_s = np.interp(times_s, clear_s[1:], typical_s).clip(*_INTERVAL_S)
+    # Any gap costs the same, so that a dropout is not filled with weak peaks.
+    gap_cost, gap_starts = 1.0, np.searchsorted(times_s, times_s - 1.65 * periods_s)
+    scores, previous = np.zeros(len(times_s)), np.full(len(times_s), -1)
+    leaders = np.zeros(len(times_s), int)
+    for now, first in enumerate(gap_starts):
+        intervals_s = times_s[now] - times_s[first:now]
+        options = scores[first:now] - 4 * np.log(intervals_s / periods_s[now]) ** 2
+        options[intervals_s < _INTERVAL_S[0]] = -np.inf
+        best = 0.0
+        if first and scores[leaders[first - 1]] - gap_cost > best:
+            previous[now] = leaders[first - 1]
+            best = scores[previous[now]] - gap_cost
+        if options.size and options.max() > best:
+            previous[now], best = first + options.argmax(), options.max()
+        scores[now] = best + 2 * (strengths[now] - 0.3)
+        leaders[now] = now if scores[now] > scores[leaders[now - 1]] else leaders[now - 1]
+    path = [leaders[-1]]
+    while previous[path[-1]] >= 0:
+        path.append(previous[path[-1]])
+    return np.array(path[::-1])
+
+
+def _noisy_spans(trace: np.ndarray, peaks: np.ndarray, hz: float) -> list[Span]:
+    """Stretches where the peaks do not look like the recording's typical beat."""
+    if len(peaks) < 3:
+        return []
+    reach = round(np.median(np.diff(peaks)).clip(max=hz) / 2)
+    windows = np.pad(trace, reach, "edge")[peaks[:, None] + np.arange(2 * reach + 1)]
+    windows = signal.detrend(windows, axis=1)
+    windows /= np.linalg.norm(windows, axis=1, keepdims=True)
+    template = np.median(windows, axis=0)
+    likeness = windows @ template / np.linalg.norm(template)
+    poor = ndimage.median_filter(likeness, 5, mode="mirror") < _MIN_LIKENESS
+    if poor.mean() > 0.5:
+        poor[:] = True
+    by_sample = np.interp(np.arange(len(trace)), peaks, poor) > 0.5
+    return find_spans(by_sample, hz, "noisy")
+
+
+def _refine(trace: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Positions between samples, from a parabola through each peak."""
+    before, at, after = trace[peaks - 1], trace[peaks], trace[peaks + 1]
+    return peaks + (before - after) / np.minimum(2 * (before - 2 * at + after), -1e-12)
+
+
+def _widen_to_beats(spans: list[Span], beats_s: np.ndarray) -> list[Span]:
+    """Extend spans to the beats on either side, and add the intervals that no heart would make."""
+    if len(beats_s) < 2:
+        return spans
+    widened = {}
+    for span in spans:
+        after = int(np.searchsorted(beats_s, (span.start_s + span.stop_s) / 2))
+        start_s = beats_s[after - 1] if after else span.start_s
+        stop_s = beats_s[after] if after < len(beats_s) else span.stop_s
+        widened.setdefault((start_s, stop_s), span.reason)
+    intervals_s = np.diff(beats_s)
+    relative = intervals_s / ndimage.median_filter(intervals_s, _NEIGHBOURS, mode="mirror")
+    for index in np.flatnonzero((relative > 1.7) | (relative < 0.5) | (intervals_s > 2.5)):
+        widened.setdefault((beats_s[index], beats_s[index + 1]), "irregular")
+    return [Span(*limits, reason) for limits, reason in sorted(widened.items())]

@@ -1,0 +1,216 @@
+"""The physiological noise model's regressors, at the time of each slice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from behaviour.problems import InputError, refuse
+from bids_app.physio.alignment import check_alignment, trigger_times_s
+from bids_app.physio.beats import Pulse, read_pulse
+from bids_app.physio.breathing import Breathing, read_breathing
+from bids_app.physio.clocks import Recording, Timing
+from bids_app.physio.settings import PhysioSettings
+
+_READERS = {"cardiac": read_pulse, "respiratory": read_breathing}
+_SLOW_CHANGE = {"cardiac": "heart_rate", "respiratory": "rvt"}
+_MIN_COVERAGE = 0.25
+_VOLUMES_PER_REGRESSOR = 6
+
+
+@dataclass(frozen=True)
+class Physio:
+    """A run's physiological regressors and what went into them.
+
+    `regressors` is offsets x volumes x names, for the distinct `offsets_s` of slices in a volume.
+    `rates` (channel, time_s, per_minute) has a row for each beat and breath, and `bad_spans`
+    (channel, start_s, stop_s, reason) one for each doubtful stretch. Times count from the run's
+    start. Only channels that gave regressors are keys of `uncovered_volumes`.
+    """
+
+    names: tuple[str, ...]
+    regressors: np.ndarray
+    offsets_s: np.ndarray
+    timing: Timing
+    rates: pd.DataFrame
+    bad_spans: pd.DataFrame
+    uncovered_volumes: dict[str, int]
+    notes: tuple[str, ...]
+
+    def for_slice(self, index: int) -> np.ndarray:
+        return self.regressors[np.abs(self.offsets_s - self.timing.offset_s(index)).argmin()]
+
+    @property
+    def heart_rate_bpm(self) -> float | None:
+        return self._median_rate("cardiac")
+
+    @property
+    def breaths_per_min(self) -> float | None:
+        return self._median_rate("respiratory")
+
+    def _median_rate(self, channel: str) -> float | None:
+        rates = self.rates.per_minute[self.rates.channel == channel]
+        return float(rates.median()) if len(rates) else None
+
+
+@dataclass(frozen=True)
+class _Channel:
+    name: str
+    reading: Pulse | Breathing
+    start_s: float
+    phase: np.ndarray
+
+    @property
+    def uncovered(self) -> int:
+        return int(np.isnan(self.phase).any(axis=0).sum())
+
+
+def build_physio(
+    recordings: Sequence[Recording], timing: Timing, settings: PhysioSettings | None = None
+) -> Physio:
+    """Regressors from a run's recordings. They are zero wherever a channel cannot be trusted."""
+    settings = settings or PhysioSettings()
+    problems = [p for r in recordings for p in check_alignment(r, timing.tr_s, timing.n_volumes)]
+    if problems:
+        raise InputError(*problems)
+    if not settings.slice_wise:
+        timing = replace(timing, slice_times_s=None)
+    offsets_s = np.unique(
+        [timing.offset_s(0)] if timing.slice_times_s is None else timing.slice_times_s
+    )
+    times_s = np.stack([timing.times_s(offset_s) for offset_s in offsets_s])
+    read = [channel for name in _READERS if (channel := _read(name, recordings, times_s))]
+    used = {c.name: c for c in read if np.isfinite(c.phase).mean() >= _MIN_COVERAGE}
+    used = {name: c for name, c in used.items() if len(c.reading.cycles()[0]) > 1}
+
+    affordable = _affordable(settings, set(used), timing.n_volumes)
+    columns = _columns(used, times_s, affordable)
+    notes = _channel_notes(read, used, timing) + _clock_notes(recordings, timing)
+    if affordable != settings:
+        notes.append(
+            f"With only {timing.n_volumes} volumes, the physiological orders were lowered to "
+            f"{affordable.cardiac_order} (cardiac), {affordable.respiratory_order} (respiratory) "
+            f"and {affordable.interaction_order} (interactions)."
+        )
+    if columns and timing.slice_times_s is None:
+        notes.append("The physiological regressors are volume-wise: slice times were not used.")
+    return Physio(
+        names=tuple(columns),
+        regressors=np.stack([*columns.values(), times_s], axis=-1)[..., :-1],
+        offsets_s=offsets_s,
+        timing=timing,
+        rates=_rate_table(used, timing),
+        bad_spans=_span_table(read, timing),
+        uncovered_volumes={name: channel.uncovered for name, channel in used.items()},
+        notes=tuple(notes),
+    )
+
+
+def _read(name: str, recordings: Sequence[Recording], times_s: np.ndarray) -> _Channel | None:
+    holders = [recording for recording in recordings if name in recording.channels]
+    if len(holders) > 1:
+        cause = f"{len(holders)} of the run's recordings have a {name} column."
+        raise refuse(cause, "Rename the column in the sidecars of all but the one to use.")
+    if not holders:
+        return None
+    recording = holders[0]
+    reading = _READERS[name](recording.channels[name], recording.hz)
+    return _Channel(name, reading, recording.start_s, reading.phase(times_s - recording.start_s))
+
+
+def _harmonics(settings: PhysioSettings, channels: set[str]) -> dict[str, dict[str, int]]:
+    """Each sine and cosine pair's name, and the multiples of the phases in its argument."""
+    orders = {"cardiac": settings.cardiac_order, "respiratory": settings.respiratory_order}
+    terms = {
+        f"{name}{m}": {name: m}
+        for name, order in orders.items()
+        if name in channels
+        for m in range(1, order + 1)
+    }
+    mixed = range(1, settings.interaction_order + 1) if len(channels) == 2 else ()
+    for m, n, (word, sign) in product(mixed, mixed, (("plus", 1), ("minus", -1))):
+        terms[f"cardiac{m}_{word}_respiratory{n}"] = {"cardiac": m, "respiratory": sign * n}
+    return terms
+
+
+def _affordable(settings: PhysioSettings, channels: set[str], n_volumes: int) -> PhysioSettings:
+    """Lower the orders, the least useful first, until the run can spare the degrees of freedom."""
+    steps = [("interaction_order", 1), ("respiratory_order", 3), ("cardiac_order", 3)]
+    steps += [("respiratory_order", 2), ("interaction_order", 0), ("cardiac_order", 2)]
+    steps += [("respiratory_order", 1), ("cardiac_order", 1)]
+    for name, order in steps:
+        count = 2 * len(_harmonics(settings, channels)) + settings.rates * len(channels)
+        if count * _VOLUMES_PER_REGRESSOR <= n_volumes:
+            break
+        settings = settings.model_copy(update={name: min(order, getattr(settings, name))})
+    return settings
+
+
+def _columns(
+    channels: dict[str, _Channel], times_s: np.ndarray, settings: PhysioSettings
+) -> dict[str, np.ndarray]:
+    columns = {}
+    for term, multiples in _harmonics(settings, set(channels)).items():
+        angle = np.sum([m * channels[name].phase for name, m in multiples.items()], axis=0)
+        columns[f"{term}_cos"], columns[f"{term}_sin"] = np.cos(angle), np.sin(angle)
+    for name, channel in channels.items() if settings.rates else ():
+        change = channel.reading.slow_change(times_s - channel.start_s)
+        columns[_SLOW_CHANGE[name]] = change - change.mean()
+    return {name: np.nan_to_num(column) for name, column in columns.items()}
+
+
+def _channel_notes(read: list[_Channel], used: dict[str, _Channel], timing: Timing) -> list[str]:
+    notes = [
+        f"The run has no {name} recording."
+        for name in _READERS
+        if name not in {c.name for c in read}
+    ]
+    for channel in read:
+        reasons = sorted({span.reason for span in channel.reading.spans if not span.usable})
+        why = ", ".join(reasons) or "not recorded"
+        if channel.name not in used:
+            notes.append(f"The {channel.name} channel was dropped: too little is usable ({why}).")
+        elif channel.uncovered:
+            notes.append(
+                f"The {channel.name} channel does not cover {channel.uncovered} of "
+                f"{timing.n_volumes} volumes ({why}); its phase regressors are zero there."
+            )
+        if clipped_s := sum(s.stop_s - s.start_s for s in channel.reading.spans if s.usable):
+            notes.append(f"The {channel.name} channel is clipped for {clipped_s:.1f} s.")
+    return notes
+
+
+def _clock_notes(recordings: Sequence[Recording], timing: Timing) -> list[str]:
+    notes = []
+    for recording in recordings:
+        if trigger_times_s(recording).size or not recording.channels.keys() & _READERS:
+            continue
+        note = (
+            f"A recording has no triggers, so its StartTime ({recording.start_s:g} s) is unchecked."
+        )
+        if 0 < recording.start_s <= recording.duration_s - timing.duration_s:
+            note += " With the opposite sign it would cover the whole run: check the sign."
+        notes.append(note)
+    return list(dict.fromkeys(notes))
+
+
+def _rate_table(channels: dict[str, _Channel], timing: Timing) -> pd.DataFrame:
+    rows = [
+        (name, time_s + channel.start_s, rate)
+        for name, channel in channels.items()
+        for time_s, rate in zip(*channel.reading.cycles(), strict=True)
+        if 0 <= time_s + channel.start_s <= timing.duration_s
+    ]
+    return pd.DataFrame(rows, columns=["channel", "time_s", "per_minute"])
+
+
+def _span_table(channels: list[_Channel], timing: Timing) -> pd.DataFrame:
+    rows = [
+        (c.name, span.start_s + c.start_s, span.stop_s + c.start_s, span.reason)
+        for c in channels
+        for span in c.reading.spans
+        if span.stop_s + c.start_s > 0 and span.start_s + c.start_s < timing.duration_s
+    ]
+    return pd.DataFrame(sorted(rows), columns=["channel", "start_s", "stop_s", "reason"])
