@@ -1,8 +1,8 @@
-"""False-positive rates of the ROI model and of cluster correction, in simulated null studies.
+"""False-positive rates of the group's tests, in simulated null studies with smooth noise.
 
-    python -m benchmarks.group_null {roi,clusters} [--studies N] [--seed S]
+    python -m benchmarks.group_null {roi,clusters,comparison,rsa} [--studies N] [--seed S]
 
-People's maps are drawn directly here. `benchmarks.group_first_level` fits time series instead.
+People's estimates are drawn directly here. `benchmarks.group_first_level` fits time series instead.
 """
 
 import argparse
@@ -15,12 +15,17 @@ import pandas as pd
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from bids_app.glm.hrf import step_response
+from bids_app.group.comparison import compare_models, signed_rank_p
 from bids_app.group.design import group_design
+from bids_app.group.families import Regions
 from bids_app.group.maps import analyse_maps
 from bids_app.group.person import person_cells
 from bids_app.group.roi_model import CrossedModel
 from bids_app.group.rois import stack_cells
+from bids_app.group.rsa import controlled_tau, plain_tau
 from bids_app.group.settings import GroupSettings
+from bids_app.simulate.protocol import TR_S
 
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 RUNS_FOR_PEOPLE = {8: 2, 20: 4}
@@ -94,6 +99,57 @@ def cluster_study(
     return {"p": min((cluster.p for cluster in maps.clusters["mean"]), default=1)}
 
 
+def comparison_study(
+    rng: np.random.Generator, n_people: int, factor: np.ndarray
+) -> dict[str, float]:
+    """Two equally good models. Each absorbs smooth noise, and suits some people better.
+
+    A model's error is less by the squares of the noise along its four regressors.
+    """
+    shape = (n_people, RUNS_FOR_PEOPLE[n_people], 2, 4, len(factor))
+    absorbed = np.square(rng.normal(size=shape) @ factor.T).mean(axis=-1).sum(axis=-1)
+    # A person's preference holds over their runs, and makes up 30% of the variance.
+    spread = np.sqrt(8 * np.mean((factor @ factor.T) ** 2) * 0.3 / 0.7)
+    absorbed += spread * rng.normal(size=(n_people, 1, 2))
+    error = np.exp(0.6 * rng.normal(size=(n_people, 1, 1))) * (1 - absorbed / 1000)
+    rows = pd.MultiIndex.from_product(map(range, error.shape), names=["subject", "run", "model"])
+    table = pd.DataFrame({"region": "brain", "mse": error.ravel()}, rows).reset_index()
+    measures, settings = {"participant": "mse", "run": "mse"}, GroupSettings(n_bootstrap=100)
+    p = compare_models(table, measures, Regions((), ()), settings).table.p
+    return {"p": p[0], "p_paper": p[1]}
+
+
+def trial_design(rng: np.random.Generator, n_trials: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's samples, and the covariance of the trials' estimates under AR(1) noise."""
+    n_samples = np.rint(rng.gamma(4, 6, n_trials)) + 2
+    durations_s = 0.15 * n_samples
+    onsets_s = np.cumsum(durations_s + rng.uniform(5, 9, n_trials)) - durations_s
+    since_s = np.arange(0, onsets_s[-1] + 25, TR_S)[:, None] - onsets_s
+    design = step_response(since_s) - step_response(since_s - durations_s)
+    whitened = design[1:] - 0.4 * design[:-1]
+    return n_samples, np.linalg.inv(whitened.T @ whitened)
+
+
+def rsa_run(
+    rng: np.random.Generator, design: tuple[np.ndarray, np.ndarray], factor: np.ndarray
+) -> tuple[float, float]:
+    """Every trial evokes the same pattern, whatever its duration."""
+    n_samples, covariance = design
+    noise = np.linalg.cholesky(covariance) @ rng.normal(size=(len(n_samples), len(factor)))
+    shared = 0.3 * np.sqrt(np.diag(covariance).mean()) * rng.normal(size=len(factor))
+    patterns = (shared + noise) @ factor.T
+    return controlled_tau(patterns, n_samples, covariance), plain_tau(patterns, n_samples)
+
+
+def rsa_study(
+    rng: np.random.Generator, n_people: int, designs: list, factor: np.ndarray
+) -> dict[str, float]:
+    """Two runs a person, each with one of a stock of trial timings."""
+    taus = [rsa_run(rng, designs[k], factor) for k in rng.integers(len(designs), size=2 * n_people)]
+    ours, paper = np.reshape(taus, (n_people, 2, 2)).mean(axis=1).T
+    return {"p": signed_rank_p(ours, n_people), "p_paper": signed_rank_p(paper, n_people)}
+
+
 Study = Callable[[np.random.Generator], dict[str, float]]
 
 
@@ -120,8 +176,26 @@ def cluster_conditions() -> Iterator[tuple[str, Study]]:
         )
 
 
+def comparison_conditions() -> Iterator[tuple[str, Study]]:
+    factor = smooth_noise_factor(bilateral_points(SEMI_AXES_MM["LC"]), 3)
+    for n in RUNS_FOR_PEOPLE:
+        yield f"{n} people", partial(comparison_study, n_people=n, factor=factor)
+
+
+def rsa_conditions() -> Iterator[tuple[str, Study]]:
+    factor = smooth_noise_factor(bilateral_points(SEMI_AXES_MM["LC"]), 2)
+    designs = [trial_design(np.random.default_rng(seed), 30) for seed in range(500)]
+    for n in RUNS_FOR_PEOPLE:
+        yield f"{n} people", partial(rsa_study, n_people=n, designs=designs, factor=factor)
+
+
 def main() -> None:
-    kinds = {"roi": roi_conditions, "clusters": cluster_conditions}
+    kinds = {
+        "roi": roi_conditions,
+        "clusters": cluster_conditions,
+        "comparison": comparison_conditions,
+        "rsa": rsa_conditions,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=kinds)
     parser.add_argument("--studies", type=int, default=2000)

@@ -60,7 +60,7 @@ COMPARISON = {
     "p_bonferroni": _FAMILY,
     "p_holm": "p_bonferroni, further corrected by Holm's method for the region's pairs of models.",
     "measure": "The error that was compared. mse_adjusted is free of what each model's regressors "
-    "absorb from noise alone; mse_smoothed, the paper's, is not; held_out_error is 1 - held-out R².",
+    "absorb from noise alone; mse_smoothed, the paper's, is not; held_out_error is 1 - R².",
 }
 RANKING = {
     "region": _REGION,

@@ -33,19 +33,24 @@ class Stimulus:
         stop = onset + np.where(impulse, _GRID_S, duration)
         margin_s = step_s + 2 * _GRID_S
         first_s, last_s = onset.min(initial=0) - margin_s, stop.max(initial=0) + margin_s
-        self.grid_s = np.arange(first_s, last_s + _GRID_S, _GRID_S)
+        self.first_s, n = first_s, int((last_s - first_s) / _GRID_S) + 2
+        self.shifts = np.rint((lags_s - lags_s[0]) / _GRID_S).astype(int)
 
         place = (np.concatenate([onset, stop]) - first_s) / _GRID_S + 0.5
         whole, jumps = place.astype(int), np.concatenate([height, -height])
         late = jumps * (place - whole)
-        n = len(self.grid_s)
         boxcars = np.cumsum(np.bincount(whole, jumps - late, n) + np.bincount(whole + 1, late, n))
         triangle = np.bartlett(2 * round(step_s / _GRID_S) + 1) * _GRID_S
         self.blurred = np.convolve(boxcars, triangle, "same")
 
     def columns(self, times_s: np.ndarray) -> np.ndarray:
         """Volumes x lags."""
-        return np.interp(times_s[:, None] - self.lags_s, self.grid_s, self.blurred, 0, 0)
+        # The grid is even and the lags are whole steps of it, so no search is needed.
+        place = (times_s - self.lags_s[0] - self.first_s) / _GRID_S
+        below = np.floor(place)
+        index = below.astype(int)[:, None] - self.shifts
+        low, high = (self.blurred.take(index + step, mode="clip") for step in (0, 1))
+        return low + (place - below)[:, None] * (high - low)
 
 
 def deconvolve(

@@ -48,7 +48,9 @@ def maps_figure(views: Mapping[str, MapView], threshold: float) -> Figure:
     figure = Figure((10, 1.9 * ceil(len(views) / 2) + 0.2), layout="constrained")
     for axes, (contrast, view) in zip(_panels(figure, len(views), 2), views.items(), strict=True):
         template, z, surviving = map(_side_by_side, (view.template, view.z, view.surviving))
-        axes.imshow(np.ma.masked_less_equal(np.nan_to_num(template), 0), "gray", origin="lower")
+        axes.imshow(
+            np.ma.masked_less_equal(np.nan_to_num(template), 0), "gray", vmin=0, origin="lower"
+        )
         opacity = np.clip(np.abs(np.nan_to_num(z)) / threshold, 0, 1) ** 3
         image = axes.imshow(
             z, "RdBu_r", vmin=-_Z_RANGE, vmax=_Z_RANGE, alpha=opacity, origin="lower"
@@ -180,7 +182,7 @@ def _draw_locations(axes: Axes, atlas: Atlas) -> None:
     """Each ROI's shadow on a cut beside the midline."""
     template = np.asarray(atlas.t1w.dataobj)
     cut = template[round(apply_affine(np.linalg.inv(atlas.t1w.affine), (4, 0, 0))[0])].T
-    axes.imshow(np.ma.masked_less_equal(cut, 0), "gray", origin="lower")
+    axes.imshow(np.ma.masked_less_equal(cut, 0), "gray", vmin=0, origin="lower")
     shadows = np.zeros((*cut.shape, 4))
     for name in sorted(atlas.rois, key=lambda name: -len(atlas.rois[name])):
         _, j, k = np.unravel_index(atlas.rois[name], template.shape)

@@ -4,30 +4,19 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import behaviour
 from behaviour.atomic import write_text
 from behaviour.page import Plot, Section, write_page
-from behaviour.problems import blaming
 from behaviour.tables import write_table
 from bids_app.atlas import Atlas
 from bids_app.dataset import names
 from bids_app.dataset.finished import Cohort, Finished
-from bids_app.dataset.record import RunRecord
-from bids_app.group import RunSummary, columns
-from bids_app.group.design import GroupDesign, by_label, group_design
-from bids_app.group.exclusions import excluded_people, registration_ratios
-from bids_app.group.families import Regions
-from bids_app.group.person import PersonResults, reduce_person
-from bids_app.group.settings import GroupSettings
-from bids_app.group.study import RegionResults, analyse_regions
-from bids_app.group.timecourses import lags_for
-from bids_app.report.group import Imaging, feature_model, imaging_sections
+from bids_app.report.group import imaging_sections
 from bids_app.report.methods import methods_section
 from bids_app.settings import Study
-from bids_app.workflows.group_maps import write_group_maps
+from bids_app.workflows.group_imaging import plan_task, write_imaging
 
 log = logging.getLogger(__name__)
 
@@ -62,129 +51,6 @@ def analyse_group(
     log.info("Writing the group report")
     sections.append(methods_section([person.record for person in cohort.people], study.group))
     write_page(folder / names.GROUP_REPORT, "Group report", sections, folder / names.GROUP_FIGURES)
-
-
-def plan_task(
-    task: str,
-    people: list[Finished],
-    cohort: Cohort,
-    participants: pd.DataFrame | None,
-    settings: GroupSettings,
-) -> tuple[GroupDesign, pd.DataFrame]:
-    """The design of those who are included, and the table of those who are not."""
-    labels = {person.label for person in people}
-    elsewhere = {
-        p.label: "No results for this task." for p in cohort.people if p.label not in labels
-    }
-    absent = cohort.absent | elsewhere
-    exclude = [label for label in settings.exclude if label.removeprefix("sub-") not in absent]
-    quality = _quality(task, people)
-    with blaming("participants.tsv and the study file's [group] table"):
-        table = by_label(participants)
-        excluded = excluded_people(quality, table, settings.model_copy(update={"exclude": exclude}))
-        design = group_design(list(quality.index.drop(excluded.subject)), table, settings)
-    missing = pd.DataFrame(absent.items(), columns=["subject", "reason"])
-    return design, pd.concat([excluded, missing], ignore_index=True)
-
-
-def write_imaging(
-    task: str,
-    people: list[Finished],
-    design: GroupDesign,
-    excluded: pd.DataFrame,
-    atlas: Atlas,
-    settings: GroupSettings,
-    seed: int,
-    prefix: names.Prefix,
-    choices: pd.DataFrame | None = None,
-) -> Imaging:
-    """Write one task's imaging tables and maps. `choices` is the behavioural comparison."""
-    included = [person for person in people if person.label in design.matrix.index]
-    log.info("Task %s: ROI statistics for %d of %d people", task, len(included), len(people))
-    example = _summary(included[0], included[0].record.tasks[task].runs[0])
-    steps_s = np.diff(example.times_s, axis=1)
-    lags_s = lags_for(np.nan_to_num(steps_s).max(initial=0))
-    regions = Regions(tuple(atlas.rois), atlas.nuclei, tuple(atlas.controls))
-    results = analyse_regions(
-        [_reduce(task, person, settings, lags_s) for person in included],
-        regions,
-        design,
-        settings,
-        seed,
-    )
-    excluded = pd.concat([excluded, results.uncovered], ignore_index=True)
-    featured = feature_model(results.ranking, choices)
-    maps = write_group_maps(task, included, design, atlas, settings, seed, prefix, featured.model)
-    notes = (*design.notes, *results.notes, *maps.notes)
-    for note in notes:
-        log.warning(note)
-    extra = {"Participants": list(design.matrix.index), "Notes": notes}
-    extra_settings = {"Settings": settings.model_dump(), "RandomSeed": seed}
-    for (suffix, desc), (table, described) in _tables(results, maps.clusters, excluded).items():
-        path = prefix.file(f"{suffix}.tsv", **({"desc": desc} if desc else {}))
-        write_table(path, table, described, **extra, **extra_settings)
-    return Imaging(
-        reports={person.label: names.report(person.label).as_posix() for person in people},
-        n_included=len(included),
-        featured=featured,
-        results=results,
-        clusters=maps.clusters,
-        views=maps.views,
-        excluded=excluded,
-        example=example,
-        notes=notes,
-    )
-
-
-def _tables(
-    results: RegionResults, clusters: pd.DataFrame, excluded: pd.DataFrame
-) -> dict[tuple[str, str], tuple[pd.DataFrame, dict[str, str]]]:
-    """By suffix and `desc`. A table that does not apply keeps its header, for scripts' sake."""
-    return {
-        ("rois", ""): (results.rois, columns.ROIS),
-        ("rois", "smoothed"): (results.smoothed_rois, columns.ROIS),
-        ("rois", "covariates"): (results.covariate_rois, columns.ROIS),
-        ("rois", "control"): (results.control_rois, columns.CONTROLS),
-        ("rois", "participants"): (results.roi_people, columns.ROI_PEOPLE),
-        ("comparison", ""): (results.comparison.table, columns.COMPARISON),
-        ("comparison", "prediction"): (results.prediction_comparison, columns.COMPARISON),
-        ("ranking", ""): (results.ranking, columns.RANKING),
-        ("prediction", ""): (results.prediction, columns.PREDICTION),
-        ("rsa", ""): (results.rsa, columns.RSA),
-        ("rsa", "runs"): (results.rsa_runs, columns.RSA_RUNS),
-        ("timecourses", ""): (results.timecourses, columns.TIMECOURSES),
-        ("clusters", ""): (clusters, columns.CLUSTERS),
-        ("exclusions", ""): (excluded, columns.EXCLUSIONS),
-    }
-
-
-def _quality(task: str, people: list[Finished]) -> pd.DataFrame:
-    """Motion is averaged over a person's volumes."""
-    motion, stages = {}, []
-    for person in people:
-        runs = person.record.tasks[task].runs
-        figures = [(run.mean_fd_mm, run.outlier_fraction) for run in runs]
-        motion[person.label] = np.average(figures, 0, [run.n_volumes for run in runs])
-        stages += [row | {"subject": person.label} for run in runs for row in run.registration]
-    quality = pd.DataFrame(motion, ["mean_fd_mm", "outlier_fraction"]).T
-    scores = pd.DataFrame(stages, columns=["subject", "stage", "score_after"])
-    return quality.assign(
-        registration_ratio=registration_ratios(scores.astype({"score_after": float}))
-    )
-
-
-def _summary(person: Finished, run: RunRecord) -> RunSummary:
-    with blaming(person.output_dir / names.of_run(run.stem).file("roivoxels.npz")):
-        return RunSummary.from_arrays(person.roi_arrays(run))
-
-
-def _reduce(
-    task: str, person: Finished, settings: GroupSettings, lags_s: np.ndarray
-) -> PersonResults:
-    runs = person.record.tasks[task].runs
-    summaries = {run.stem: _summary(person, run) for run in runs}
-    mse = {run.stem: person.run_table(run, "mse") for run in runs}
-    return reduce_person(person.label, summaries, mse, settings.min_roi_coverage, lags_s)
 
 
 def _write_behaviour(

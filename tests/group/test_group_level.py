@@ -1,0 +1,207 @@
+"""From simulated time series, through the real first level, to the group's files and report."""
+
+import json
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+from behaviour.problems import InputError
+from benchmarks.group_simulation import TASK, make_agent, miniature_atlas, scan, write_person
+from bids_app.dataset.finished import Cohort
+from bids_app.group import GroupSettings, RunSummary, fit_roi_model
+from bids_app.group.anatomy import name_of
+from bids_app.settings import Study
+from bids_app.workflows.group_level import analyse_group
+
+PLANTED = {
+    ("VTA", "voiSum"): -1,
+    ("VTA", "vosSum"): 1,
+    ("SN", "voiSum"): -1,
+    ("SN", "voiDiff"): -1,
+    ("ACC", "voiSum"): -1,
+    ("ACC", "voiDiff"): -1,
+}
+MAP = "group/task-dots_space-MNI152NLin2009cAsym_model-symbolic_contrast-{}_statmap.nii.gz"
+
+
+@pytest.fixture(scope="module")
+def scans():
+    rng = np.random.default_rng(0)
+    agents = (make_agent(seed, 2, 400, ("linear", "symbolic")) for seed in range(20))
+    return {f"{k:02d}": scan(agent, rng, value_scale=1) for k, agent in enumerate(agents)}
+
+
+@pytest.fixture(scope="module")
+def people(scans, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("participants")
+    return [write_person(folder, label, runs) for label, runs in scans.items()]
+
+
+@pytest.fixture(scope="module")
+def group(people, tmp_path_factory):
+    return analysed(people, tmp_path_factory.mktemp("group"))
+
+
+def analysed(people, folder, participants=None, absent=None, **options):
+    cohort, study = Cohort(tuple(people), absent or {}), Study(group=GroupSettings(**options))
+    analyse_group(cohort, {TASK: people}, miniature_atlas(), study, participants, 0, folder)
+    return folder
+
+
+def table(folder, name):
+    return pd.read_csv(folder / f"group/task-dots_{name}.tsv", sep="\t", dtype={"subject": str})
+
+
+def test_planted_effects_come_back_with_their_signs_and_nothing_else(group):
+    rois = table(group, "rois").query("model == 'symbolic'")
+    found = rois[rois.p_bonferroni < 0.01]
+    assert {(r.roi, r.contrast): np.sign(r.estimate) for r in found.itertuples()} == PLANTED
+    assert (rois.p_bonferroni[rois.roi == "LC"] > 0.05).all()
+    assert (rois.n_subjects == 20).all() and set(rois.roi) == set(miniature_atlas().rois)
+    assert table(group, "desc-control_rois").roi.unique().tolist() == ["V4", "LC-V4"]
+
+
+@pytest.mark.parametrize(("name", "smoothing"), [("rois", 0), ("desc-smoothed_rois", 1)])
+def test_the_tables_are_the_public_roi_model_of_every_run_and_voxel(group, scans, name, smoothing):
+    rows = []
+    for subject, runs in scans.items():
+        for summary in (run.summary for run in runs.values()):
+            place = (smoothing, summary.map_names.index(("linear", "vosSum")), summary.spans["SN"])
+            values = {"effect": summary.effect[place], "variance": summary.variance[place]}
+            rows.append(pd.DataFrame(values).assign(subject=subject).reset_index(names="voxel"))
+    reml, ml = (fit_roi_model(pd.concat(rows), reml) for reml in (True, False))
+    row = table(group, name).set_index(["model", "roi", "contrast"]).loc["linear", "SN", "vosSum"]
+    expected = [reml.estimate, reml.se, reml.df, reml.p, min(1, 3 * reml.p), ml.p]
+    columns = ["estimate", "se", "df", "p", "p_bonferroni", "p_wald"]
+    assert list(row[columns]) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_generating_model_wins(group):
+    ours = table(group, "comparison").query("region == 'brain' and unit == 'participant'").squeeze()
+    assert (ours.model_a, ours.n) == ("symbolic", 20) and ours.ci_high < 0 and ours.p < 0.01
+    ranking = table(group, "ranking").set_index(["region", "model"])
+    assert ranking.protected_exceedance["brain", "symbolic"] > 0.9
+    assert ranking.held_out_r2["ACC", "symbolic"] > ranking.held_out_r2["ACC", "linear"] > 0
+    assert "It fits better than linear" in (group / "group.html").read_text()
+
+
+def test_clusters_lie_where_the_effects_are(group):
+    clusters = table(group, "clusters").query("model == 'symbolic'")
+    (cluster,) = clusters.query("contrast == 'vosSum'").itertuples()
+    assert (cluster.sign, cluster.anatomy) == ("positive", "VTA")
+    z = nib.load(group / MAP.format("vosSum_stat-z"))
+    peak = np.unravel_index(z.get_fdata().argmax(), z.shape)
+    assert nib.affines.apply_affine(z.affine, peak) == pytest.approx(
+        [cluster.x, cluster.y, cluster.z]
+    )
+    surviving = nib.load(group / MAP.format("vosSum_stat-clusterZ")).get_fdata()
+    assert np.count_nonzero(surviving) == cluster.n_voxels == cluster.volume_mm3 / 12
+    assert set(clusters.contrast) == {"voiSum", "voiDiff", "vosSum"}
+
+
+def test_a_time_course_peaks_after_its_events(group):
+    curves = (
+        table(group, "timecourses").set_index(["model", "roi", "contrast", "lag_s"]).sort_index()
+    )
+    curve = curves.effect["symbolic", "VTA", "vosSum"]
+    assert curve.idxmax() in (4, 6) and curve.loc[:0].abs().max() < 0.2 * curve.max()
+
+
+def test_every_output_has_a_sidecar_that_describes_it(group):
+    tables = list((group / "group").glob("*.tsv"))
+    assert len(tables) == 14
+    for path in tables:
+        sidecar = json.loads(path.with_suffix(".json").read_text())
+        assert all(sidecar[name]["Description"] for name in pd.read_csv(path, sep="\t"))
+    for path in (group / "group").glob("*.nii.gz"):
+        assert json.loads(path.with_suffix("").with_suffix(".json").read_text())["Description"]
+    figures = {path.stem for path in (group / "group/figures").iterdir()}
+    assert figures == {"rois", "maps", "comparison", "rsa", "timecourses"}
+
+
+@pytest.mark.parametrize("n_people", [1, 2])
+def test_one_or_two_people_get_estimates_a_message_and_no_p_value(people, tmp_path, n_people):
+    analysed(people[:n_people], tmp_path)
+    for path in (tmp_path / "group").glob("*.tsv"):
+        assert pd.read_csv(path, sep="\t").filter(regex="^p$|^p_|^protected").isna().all(axis=None)
+    assert table(tmp_path, "rois").estimate.notna().all()
+    assert (tmp_path / MAP.format("voiSum_stat-effect")).exists()
+    assert not (tmp_path / MAP.format("voiSum_stat-z")).exists()
+    assert "the results are descriptive" in (tmp_path / "group.html").read_text()
+
+
+def changed(run, change):
+    effect = run.summary.effect.copy()
+    change(effect, run.summary.spans)
+    return replace(run, summary=replace(run.summary, effect=effect))
+
+
+def test_groups_exclusions_and_partial_coverage(scans, tmp_path):
+    def raise_lc(effect, spans):
+        effect[..., spans["LC"]] += 5
+
+    def lose_acc(effect, spans):
+        effect[..., spans["ACC"]] = np.nan
+
+    def cut_regions(effect, spans):
+        effect[..., spans["SN"]][..., 20:] = np.nan
+        effect[..., spans["VTA"]][..., ::2] = np.nan
+
+    labels = list(scans)[:10]
+    own = {s: {name: changed(run, lose_acc) for name, run in scans[s].items()} for s in labels}
+    for label in labels[::2]:
+        own[label] = {name: changed(run, raise_lc) for name, run in own[label].items()}
+    own["03"] = {name: changed(run, cut_regions) for name, run in own["03"].items()}
+    people = [write_person(tmp_path, label, runs) for label, runs in own.items()]
+    task = people[9].record.tasks[TASK]
+    restless = task.model_copy(
+        update={"runs": [r.model_copy(update={"mean_fd_mm": 2}) for r in task.runs]}
+    )
+    people[9] = replace(
+        people[9], record=people[9].record.model_copy(update={"tasks": {TASK: restless}})
+    )
+    # Not in the order of the people.
+    participants = pd.DataFrame({"participant_id": labels, "arm": ["drug", "placebo"] * 5})[::-1]
+
+    analysed(people, tmp_path, participants, {"99": "Registration failed."}, groups="arm")
+    left_out = table(tmp_path, "exclusions").fillna({"region": "all"}).query("region != 'ACC'")
+    assert list(zip(left_out.subject, left_out.region, left_out.reason, strict=True)) == [
+        ("09", "all", "motion"),
+        ("99", "all", "Registration failed."),
+        *[("03", "SN", "coverage")] * 2,
+    ]
+    rois = table(tmp_path, "rois")
+    assert rois.groupby("roi").n_subjects.max().to_dict() == {"VTA": 9, "SN": 8, "LC": 9, "ACC": 0}
+    assert rois.estimate[rois.roi == "ACC"].isna().all()
+    pairs = table(tmp_path, "comparison").query("unit == 'participant'")
+    assert dict(zip(pairs.region, pairs.n, strict=True)) == {"brain": 9, "VTA": 9, "SN": 8, "LC": 9}
+    arms = table(tmp_path, "desc-covariates_rois").query("roi == 'LC' and contrast == 'outcome'")
+    assert list(arms.estimate) == pytest.approx([5, 5], abs=0.3) and (arms.p < 1e-6).all()
+    assert set(arms.term) == {"arm drug minus placebo"}
+    assert (tmp_path / MAP.format("voiSum_desc-armDrugMinusPlacebo_stat-z")).exists()
+    page = (tmp_path / "group.html").read_text()
+    assert "Left out of the imaging results: 09, 99" in page and "not covered" in page
+
+
+def test_results_in_another_format_are_refused(scans):
+    arrays = scans["00"]["run-1"].summary.to_arrays()
+    assert all(array.dtype != object for array in arrays.values())
+    with pytest.raises(InputError, match="participant level again"):
+        RunSummary.from_arrays(arrays | {"format_version": np.array(0)})
+
+
+@pytest.mark.parametrize(
+    ("point_mm", "name"),
+    [
+        ((4, -35, -32), "VTA"),
+        ((-28, -22, -14), "Hippocampus_L"),
+        ((38, -22, 58), "Precentral_R"),
+        ((6, -20, -10), "Brainstem"),
+        ((200, 0, 0), None),
+    ],
+)
+def test_peaks_are_named(point_mm, name):
+    assert name_of(np.array(point_mm), miniature_atlas())[0] == name
