@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from statistics import median_low
 
 import pandas as pd
 
-from behaviour.atomic import write_text
+from behaviour.atomic import write_json, write_text
 from behaviour.problems import ExitCode, blaming, refuse
 
 MAX_TABLE_BYTES = 200_000_000
@@ -62,7 +61,7 @@ def write_table(
     )
     write_text(path, shown.to_csv(sep="\t", index=False, na_rep="n/a", lineterminator="\n"))
     described = {name: {"Description": columns[name]} for name in frame if name in columns}
-    write_text(path.with_suffix(".json"), json.dumps(described | extra, indent=2) + "\n")
+    write_json(path.with_suffix(".json"), described | extra)
 
 
 def _inert(value: object) -> object:

@@ -10,6 +10,8 @@ from bids_app.glm.settings import GlmSettings
 from bids_app.group.settings import GroupSettings
 from bids_app.physio.settings import PhysioSettings
 
+_GROUP_LEVEL_BEHAVIOUR = {"discovery", "optimal", "groups", "feature_selection"}
+
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -28,6 +30,11 @@ class Study(_Frozen):
     glm: GlmSettings = GlmSettings()
     group: GroupSettings = GroupSettings()
     output: OutputSettings = OutputSettings()
+
+    def at_participant_level(self) -> "Study":
+        """The same, with the defaults for whatever only the group level reads."""
+        group_only = {"group": True, "behaviour": _GROUP_LEVEL_BEHAVIOUR}
+        return Study.model_validate(self.model_dump(exclude=group_only))
 
 
 class Selection(_Frozen):

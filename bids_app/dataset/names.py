@@ -11,7 +11,28 @@ from behaviour.problems import refuse
 DESCRIPTION = Path("dataset_description.json")
 GROUP_REPORT = Path("group.html")
 GROUP_FOLDER = Path("group")
+GROUP_RECORD = GROUP_FOLDER / "provenance.json"
 GROUP_FIGURES = GROUP_FOLDER / "figures"
+#: What BIDS has no names for yet.
+BEYOND_BIDS = (
+    "*.html",
+    "figures/",
+    "fsl/",
+    "group/",
+    "work/",
+    "beh/",
+    "*_model-*",
+    "*_xfm.*",
+    "*_statmap.*",
+    "*_boldmap.*",
+    "*_boldref.*",
+    "*_timeseries.*",
+    "*_mse.*",
+    "*_rois.*",
+    "*_roivoxels.*",
+    "*_provenance.json",
+    "*_label-*_mask.*",
+)
 
 
 def label(name: str) -> str:
@@ -69,6 +90,16 @@ def of_anatomy(participant: str) -> Prefix:
 
 def of_group(task: str) -> Prefix:
     return Prefix(GROUP_FOLDER, f"task-{task}")
+
+
+def fsl_timing(stem: str, model: str, regressor: str) -> Path:
+    prefix = Prefix(of_run(stem).folder.with_name("fsl"), stem)
+    return prefix.file("timing.txt", model=model, regressor=regressor)
+
+
+def input_name(path: Path, bids_dir: Path) -> str:
+    """How the provenance names an input: relative to the dataset, if it lies there."""
+    return (path.relative_to(bids_dir) if path.is_relative_to(bids_dir) else path).as_posix()
 
 
 def report(participant: str) -> Path:

@@ -34,6 +34,17 @@ class Run:
         return [*epis, *(self.fieldmap.paths if self.fieldmap else ())]
 
     @property
+    def files_by_role(self) -> dict[str, list[Path]]:
+        return {
+            "BOLD": [self.bold.path],
+            "events": [self.events],
+            "physio": [recording.path for recording in self.recordings],
+            "sbref": [self.sbref.path] if self.sbref else [],
+            "whole-brain EPI": [self.whole_brain.path] if self.whole_brain else [],
+            "fieldmap": list(self.fieldmap.paths) if self.fieldmap else [],
+        }
+
+    @property
     def paths(self) -> list[Path]:
         return [*self.images, self.events, *(recording.path for recording in self.recordings)]
 

@@ -1,7 +1,6 @@
 """A participant's provenance file: what was run, on what, and whether it finished."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,6 +39,9 @@ class InputRecord(_Entry):
 class RunRecord(_Entry):
     stem: str
     n_volumes: int
+    fieldmap: str | None
+    whole_brain: bool
+    physio_regressors: int
     mean_fd_mm: float
     outlier_fraction: float
     #: The rows of the run's registration table, anatomy included.
@@ -66,10 +68,11 @@ class Record(_Entry):
     versions: dict[str, str] = {}
     #: Everything that must be equal across the people of one group analysis.
     settings: dict[str, Any] = {}
-    #: The [group] table of the study file, and where the atlas came from.
-    group: dict[str, Any] = {}
+    #: The whole study file, and where the atlas came from.
+    study: dict[str, Any] = {}
     atlas: str = ""
     space: str = ""
+    seed: int = 0
     #: By path, relative to the dataset unless the file lies outside it.
     inputs: dict[str, InputRecord] = {}
     #: The BOLD files that the outputs, of this run or a finished earlier one, were made from.
@@ -94,5 +97,4 @@ def read_record(output_dir: Path, participant: str) -> Record | None:
 
 
 def write_record(output_dir: Path, participant: str, record: Record) -> None:
-    content = json.loads(record.model_dump_json())
-    write_text(output_dir / names.record(participant), json.dumps(content, indent=1) + "\n")
+    write_text(output_dir / names.record(participant), record.model_dump_json(indent=1) + "\n")

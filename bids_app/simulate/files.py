@@ -1,6 +1,5 @@
 """One simulated visit's scans as BIDS files."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import behaviour
-from behaviour.atomic import replacing, write_text
+from behaviour.atomic import replacing, write_json
 from behaviour.tables import write_table
 from bids_app.nifti import save_image, save_series
 from bids_app.simulate import stills
@@ -20,10 +19,6 @@ from bids_app.simulate.scan import Scan
 from bids_app.simulate.visit import Visit
 
 _SCANNER = {"MagneticFieldStrength": 7}
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=1, default=np.ndarray.tolist) + "\n")
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ import pandas as pd
 
 import behaviour.bandit
 import behaviour.dots
-from behaviour.atomic import write_text
+from behaviour.atomic import write_json, write_text
 from behaviour.problems import ExitCode, refuse
 from behaviour.tables import write_table
 from bids_app.atlas import Atlas
 from bids_app.simulate import responses
 from bids_app.simulate.body import make_motion, make_physiology
 from bids_app.simulate.bold import bold_volumes
-from bids_app.simulate.files import VisitWriter, write_json
+from bids_app.simulate.files import VisitWriter
 from bids_app.simulate.head import make_head
 from bids_app.simulate.phantom import Phantom, make_phantom
 from bids_app.simulate.protocol import TR_S, Protocol

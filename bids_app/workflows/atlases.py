@@ -18,9 +18,15 @@ class AtlasSource:
     choice: str
     files: tuple[Path, ...]
 
-    def stored(self, work_dir: Path) -> "Stored[atlas.Atlas]":
-        result: Stored[atlas.Atlas] = Stored(work_dir / "atlas" / f"{fingerprint(self)}.pkl")
-        return result if result.path.is_file() else store(result.path, self._build())
+    def location(self, work_dir: Path) -> "Stored[atlas.Atlas]":
+        return Stored(work_dir / "atlas" / f"{fingerprint(self)}.pkl")
+
+    def build(self, work_dir: Path) -> "atlas.Atlas":
+        """The atlas, which is then at its `location`."""
+        location = self.location(work_dir)
+        if not location.path.is_file():
+            store(location.path, self._build())
+        return location.load()
 
     def _build(self) -> "atlas.Atlas":
         if self.choice == "builtin":

@@ -1,0 +1,69 @@
+"""The `voi7t` command. It imports little until its arguments are known to be good."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from behaviour.terminal import run_command
+from bids_app.machine import usable_cpus, usable_memory_gb
+from bids_app.parser import build_parser
+
+if TYPE_CHECKING:
+    from bids_app.settings import Settings
+
+_MEMORY_SHARE = 0.9
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    return run_command(lambda: _run(arguments))
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    settings = read_settings(arguments)
+    if arguments.analysis_level == "participant":
+        from bids_app.workflows.participant_level import run_participant_level
+
+        run_participant_level(settings)
+    else:
+        from bids_app.workflows.group_run import run_group_level
+
+        run_group_level(settings)
+
+
+def read_settings(arguments: argparse.Namespace) -> "Settings":
+    from behaviour.study_file import read_study_file
+    from bids_app.settings import Resources, Selection, Settings, Study
+
+    given = {k: v.resolve() if isinstance(v, Path) else v for k, v in vars(arguments).items()}
+
+    def labels(option: str, prefix: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(label.removeprefix(prefix) for label in given[option]))
+
+    return Settings(
+        bids_dir=given["bids_dir"],
+        output_dir=given["output_dir"],
+        work_dir=given["work_dir"] or given["output_dir"] / "work",
+        selection=Selection(
+            participants=labels("participant_label", "sub-"),
+            sessions=labels("session_label", "ses-"),
+            tasks=labels("task_id", "task-"),
+            filter_file=given["bids_filter_file"],
+            ignore=tuple(set(given["ignore"])),
+            brain_masks=given["brain_masks"],
+        ),
+        resources=Resources(
+            nprocs=given["nprocs"] or usable_cpus(),
+            mem_gb=given["mem_gb"] or _MEMORY_SHARE * usable_memory_gb(),
+            plugin_file=given["use_plugin"],
+            keep_series=given["keep_series"],
+        ),
+        study=read_study_file(given["config"], Study) if given["config"] else Study(),
+        study_file=given["config"],
+        models=labels("models", ""),
+        atlas=given["atlas"],
+        seed=given["random_seed"],
+        validate_bids=not given["skip_bids_validation"],
+        dry_run=given["dry_run"],
+    )

@@ -1,0 +1,65 @@
+"""Everything that can be known before any work: the plan, or every problem with the input."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from behaviour.problems import InputError, Problem, collecting
+from bids_app import physio
+from bids_app.dataset.events import Analysis, plan_analysis
+from bids_app.dataset.index import Index
+from bids_app.dataset.participants import Participant, describe_participant, select_runs
+from bids_app.dataset.validator import validate
+from bids_app.settings import Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    participants: tuple[Participant, ...]
+    analyses: dict[str, Analysis]
+    notes: tuple[str, ...]
+
+
+def check_dataset(settings: Settings, scratch: Path) -> Plan:
+    index = Index(settings.bids_dir, settings.selection)
+    bolds, notes = select_runs(index, settings.selection)
+    problems: list[Problem] = []
+    with ThreadPoolExecutor(1) as background:
+        labels = list(bolds) if settings.validate_bids else []
+        verdict = background.submit(validate, index.root, labels, scratch) if labels else None
+        people = tuple(
+            describe_participant(index, label, files, settings.selection, problems)
+            for label, files in bolds.items()
+        )
+        analyses = _check_events(people, settings, problems)
+        _check_recordings(people, problems)
+        problems = (verdict.result() if verdict else []) + problems
+    if problems:
+        raise InputError(*problems)
+    return Plan(people, analyses, tuple(notes))
+
+
+def _check_events(
+    people: tuple[Participant, ...], settings: Settings, problems: list[Problem]
+) -> dict[str, Analysis]:
+    lengths_s: dict[str, dict[Path, float]] = defaultdict(dict)
+    for run in (run for person in people for run in person.runs):
+        # An inherited events file must fit the shortest of its runs.
+        length_s = run.timing.tr_s * run.timing.n_volumes
+        lengths_s[run.task][run.events] = min(
+            length_s, lengths_s[run.task].get(run.events, length_s)
+        )
+    analyses = {}
+    for task, lengths in lengths_s.items():
+        with collecting(problems):
+            analyses[task] = plan_analysis(lengths, settings)
+    return analyses
+
+
+def _check_recordings(people: tuple[Participant, ...], problems: list[Problem]) -> None:
+    for run in (run for person in people for run in person.runs):
+        for file in run.recordings:
+            with collecting(problems):
+                faults = physio.check_alignment(file.read(), run.timing.tr_s, run.timing.n_volumes)
+                problems += (fault.in_file(file.path) for fault in faults)

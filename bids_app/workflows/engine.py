@@ -1,0 +1,200 @@
+"""Steps as a nipype workflow, run on this machine or through one of nipype's plugins."""
+
+import logging
+import multiprocessing
+import os
+import shutil
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any
+
+os.environ["NIPYPE_NO_ET"] = os.environ["NO_ET"] = "1"  # nipype would call home on import.
+
+import nipype
+from nipype.interfaces import base
+from nipype.pipeline.plugins import MultiProcPlugin
+
+from behaviour.problems import ExitCode, InputError, refuse
+from behaviour.terminal import as_input_error
+from bids_app.machine import limit_threads
+from bids_app.settings import Resources
+from bids_app.workflows.cache import Stored, store
+from bids_app.workflows.step import Step
+
+_ERROR = "error.pkl"
+_LOCAL_POLL_S = 0.15
+
+log = logging.getLogger(__name__)
+
+
+class _Inputs(base.DynamicTraitedSpec, base.BaseInterfaceInputSpec):
+    key = base.Str()
+    step = base.traits.Any(nohash=True)
+    n_threads = base.traits.Int(nohash=True)
+
+
+class _Outputs(base.TraitedSpec):
+    key = base.Str()
+
+
+class StepInterface(base.SimpleInterface):
+    input_spec = _Inputs
+    output_spec = _Outputs
+
+    def _run_interface(self, runtime: Any) -> Any:
+        step: Step = self.inputs.step
+        limit_threads(self.inputs.n_threads)
+        try:
+            step.run()
+        except Exception as raised:
+            # nipype passes on only the text of an error.
+            store(step.folder / _ERROR, as_input_error(raised) or _unexpected(step))
+            raise
+        self._results["key"] = step.key
+        return runtime
+
+
+def _unexpected(step: Step) -> InputError:
+    return refuse(
+        f"The step `{step.title}` met a fault in voi7t:\n{traceback.format_exc()}",
+        "Please report it, with this message.",
+        code=ExitCode.FAILURE,
+    )
+
+
+class _LocalPlugin(MultiProcPlugin):
+    """MultiProc waits for ever for a worker that was killed. This one fails its step instead."""
+
+    def __init__(self, plugin_args: dict[str, Any]) -> None:
+        super().__init__(plugin_args)
+        self._start_pool()
+
+    def _start_pool(self) -> None:
+        self.pool.shutdown(wait=False)
+        context = multiprocessing.get_context("spawn")
+        self.pool = ProcessPoolExecutor(self.processors, context, _end_with_parent)
+
+    def _submit_job(self, node: Any, updatehash: bool = False) -> int:
+        try:
+            return super()._submit_job(node, updatehash)
+        except BrokenProcessPool:
+            self._start_pool()
+            return super()._submit_job(node, updatehash)
+
+    def _async_callback(self, future: Future) -> None:
+        if future.exception() is None:
+            super()._async_callback(future)
+
+    def _get_result(self, taskid: int) -> dict[str, Any] | None:
+        if self._task_obj[taskid].done() and (error := self._task_obj[taskid].exception()):
+            return {"result": None, "traceback": traceback.format_exception(error)}
+        return super()._get_result(taskid)
+
+
+def _end_with_parent() -> None:
+    """A worker that outlived a killed run would write into the folder of the resumed one."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def init_participant_wf(steps: Sequence[Step], n_threads: int) -> nipype.Workflow:
+    """Each node's folder is its step's folder."""
+    workflow = nipype.Workflow(steps[0].folder.parent.name)
+    nodes: dict[Stored, nipype.Node] = {}
+    for step in steps:
+        interface = StepInterface(key=step.key, step=step, n_threads=n_threads)
+        node = nipype.Node(interface, step.folder.name, mem_gb=step.mem_gb, n_procs=n_threads)
+        if not step.result.path.is_file():
+            shutil.rmtree(step.folder, ignore_errors=True)
+        workflow.add_nodes([node])
+        for number, needed in enumerate(dict.fromkeys(n for n in step.needs if n in nodes)):
+            node.inputs.add_trait(f"after_{number}", base.Str())
+            workflow.connect(nodes[needed], "key", node, f"after_{number}")
+        nodes[step.result] = node
+    return workflow
+
+
+def run_steps(
+    participants: Sequence[Sequence[Step]],
+    resources: Resources,
+    plugin: dict[str, Any] | None,
+    n_threads: int,
+    on_success: Callable[[Step], None],
+) -> None:
+    """Run all that can run. `failure` then says what became of each participant."""
+    root: Path = participants[0][0].folder.parents[1]
+    workflow = nipype.Workflow(root.name, base_dir=str(root.parent))
+    workflow.add_nodes([init_participant_wf(steps, n_threads) for steps in participants])
+    workflow.config["execution"] |= {
+        "crashdump_dir": str(root.parent / "crashes"),
+        "crashfile_format": "txt",
+        "remove_unnecessary_outputs": False,
+        "create_report": False,
+        "check_version": False,
+    } | ({} if plugin else {"poll_sleep_duration": _LOCAL_POLL_S})
+    steps = [step for steps in participants for step in steps]
+    logging.getLogger("nipype").setLevel(logging.CRITICAL)
+    for name in ("workflow", "interface", "utils"):
+        logging.getLogger(f"nipype.{name}").setLevel(logging.CRITICAL)
+    arguments = {"status_callback": _Progress(steps, on_success)}
+    try:
+        if plugin:
+            workflow.run(plugin["plugin"], plugin.get("plugin_args", {}) | arguments)
+        elif resources.nprocs == n_threads:
+            workflow.run("Linear", arguments)
+        else:
+            limits = {"n_procs": resources.nprocs, "memory_gb": resources.mem_gb}
+            workflow.run(_LocalPlugin(limits | arguments))
+    except RuntimeError:
+        if all(step.result.path.is_file() for step in steps):
+            raise
+
+
+def failure(steps: Sequence[Step]) -> InputError | None:
+    """Why a participant's steps did not all finish."""
+    unfinished = [step for step in steps if not step.result.path.is_file()]
+    for step in unfinished:
+        if (step.folder / _ERROR).is_file():
+            return Stored[InputError](step.folder / _ERROR).load()
+    if unfinished:
+        return refuse(
+            f"The step `{unfinished[0].title}` was stopped from outside, or could not write.",
+            "Check the free disk space and memory (see --mem-gb), then run it again to resume.",
+            unfinished[0].folder,
+            ExitCode.FAILURE,
+        )
+    return None
+
+
+class _Progress:
+    """One line on the terminal for each step that had to run."""
+
+    def __init__(self, steps: Sequence[Step], on_success: Callable[[Step], None]) -> None:
+        self._on_success = on_success
+        self._waiting = {step.key for step in steps if not step.result.path.is_file()}
+        self._total = len(self._waiting)
+        self._started: dict[str, float] = {}
+
+    def __call__(self, node: nipype.Node, status: str) -> None:
+        step: Step = node.inputs.step
+        if status == "start":
+            self._started[step.key] = time.monotonic()
+        elif step.key in self._waiting:
+            self._waiting.remove(step.key)
+            seconds = time.monotonic() - self._started.get(step.key, time.monotonic())
+            outcome = f"{seconds:.0f} s" if status == "end" else "FAILED"
+            log.info(
+                "[%d/%d] %s: %s", self._total - len(self._waiting), self._total, step.title, outcome
+            )
+            if status == "end":
+                self._on_success(step)

@@ -1,0 +1,169 @@
+"""The steps of one participant's analysis. Each is given only what it depends on."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bids_app.dataset.events import Analysis
+from bids_app.dataset.participants import Participant, Run
+from bids_app.settings import Settings
+from bids_app.workflows import needs
+from bids_app.workflows.cache import Stored
+from bids_app.workflows.step import Step
+
+WORKFLOW = "voi7t"
+_FINE_EPI_MM = 1.75
+
+
+class RunResults(NamedTuple):
+    run: Run
+    visit: Stored
+    geometry: Stored
+    fit: Stored
+
+
+class TaskResults(NamedTuple):
+    analysis: Analysis
+    choices: Stored
+    runs: list[RunResults]
+    combined: Stored
+
+
+def resolution_mm(person: Participant, settings: Settings) -> int:
+    finest_mm = min(min(run.bold.voxel_mm) for run in person.runs)
+    return settings.study.output.resolution_mm or (1 if finest_mm < _FINE_EPI_MM else 2)
+
+
+def participant_steps(
+    person: Participant, analyses: dict[str, Analysis], atlas: Stored, settings: Settings
+) -> list[Step]:
+    """In an order in which they can run. The last one writes the report."""
+    graph = _Graph(person, atlas, settings)
+    checksums = graph.add("checksums", "checksums.checksum", needs.LIGHT_GB, paths=person.inputs)
+    anatomy = graph.add(
+        "anatomy",
+        "anatomy.prepare",
+        needs.anatomy_gb(person.structurals),
+        label=person.label,
+        structurals=person.structurals,
+        atlas=atlas,
+    )
+    tasks = {task: graph.add_task(task, analyses[task], anatomy) for task in person.tasks}
+    graph.add(
+        "report",
+        "reporting.write_report",
+        needs.REPORT_GB,
+        person=person,
+        anatomy=anatomy,
+        tasks=tasks,
+        checksums=checksums,
+        bids_dir=str(settings.bids_dir),
+        atlas=atlas,
+        study=settings.study.at_participant_level(),
+    )
+    return graph.steps
+
+
+@dataclass
+class _Graph:
+    person: Participant
+    atlas: Stored
+    settings: Settings
+    steps: list[Step] = field(default_factory=list)
+    _visits: dict[object, Stored] = field(default_factory=dict)
+
+    def add(
+        self,
+        title: str,
+        function: str,
+        mem_gb: float,
+        context: dict | None = None,
+        **arguments: Any,
+    ) -> Stored:
+        subject = f"sub-{self.person.label}"
+        folder = self.settings.work_dir / WORKFLOW / _node_name(subject) / _node_name(title)
+        step = Step(folder, f"{subject} {title}", function, arguments, mem_gb, context or {})
+        self.steps.append(step)
+        return step.result
+
+    def add_task(self, task: str, analysis: Analysis, anatomy: Stored) -> TaskResults:
+        runs, study = self.person.tasks[task], self.settings.study.at_participant_level()
+        choices = self.add(
+            f"task-{task} behaviour",
+            "choices.fit_behaviour",
+            needs.LIGHT_GB,
+            label=self.person.label,
+            task=task,
+            events={run.stem: run.events for run in runs},
+            models=analysis.models,
+            settings=study.behaviour,
+            seed=self.settings.seed or 0,
+        )
+        by_run = [self._add_run(run, analysis, anatomy, choices) for run in runs]
+        combined = self.add(
+            f"task-{task} combining runs",
+            "combination.combine_runs",
+            needs.combination_gb(runs),
+            label=self.person.label,
+            task=task,
+            runs=by_run,
+            atlas=self.atlas,
+            resolution_mm=resolution_mm(self.person, self.settings),
+        )
+        return TaskResults(analysis, choices, by_run, combined)
+
+    def _add_run(
+        self, run: Run, analysis: Analysis, anatomy: Stored, choices: Stored
+    ) -> RunResults:
+        name, visit = run.stem.partition("_")[2], self._add_visit(run, anatomy)
+        geometry = self.add(
+            f"{name} registration",
+            "geometry.register_run",
+            needs.registration_gb(run.bold),
+            stem=run.stem,
+            bold=run.bold,
+            sbref=run.sbref,
+            visit=visit,
+            anatomy=anatomy,
+            atlas=self.atlas,
+            resolution_mm=resolution_mm(self.person, self.settings),
+        )
+        fit = self.add(
+            f"{name} correction and GLMs",
+            "fitting.fit_run",
+            needs.fit_gb(run),
+            {
+                "series_dir": series_dir(self.settings.work_dir, run),
+                "keep_series": self.settings.resources.keep_series,
+            },
+            run=run,
+            geometry=geometry,
+            choices=choices,
+            analysis=analysis,
+            physio_settings=self.settings.study.physio,
+            atlas=self.atlas,
+        )
+        return RunResults(run, visit, geometry, fit)
+
+    def _add_visit(self, run: Run, anatomy: Stored) -> Stored:
+        """Runs that share a fieldmap and a whole-brain EPI share this step."""
+        if (shared := (run.fieldmap, run.whole_brain)) not in self._visits:
+            self._visits[shared] = self.add(
+                f"field and whole-brain EPI {len(self._visits) + 1}",
+                "geometry.register_visit",
+                needs.registration_gb(run.whole_brain or run.bold),
+                fieldmap=run.fieldmap,
+                whole_brain=run.whole_brain,
+                anatomy=anatomy,
+            )
+        return self._visits[shared]
+
+
+def series_dir(work_dir: Path, run: Run) -> Path:
+    """Outside the step's own folder, which is emptied when a model changes."""
+    return work_dir / "series" / run.stem
+
+
+def _node_name(title: str) -> str:
+    return re.sub(r"\W", "_", title)

@@ -1,0 +1,127 @@
+"""The group level's opening and closing: who and what is analysed, and publishing the results."""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from behaviour.atomic import write_json
+from behaviour.problems import ExitCode, InputError, Problem, refuse
+from bids_app.atlas import Atlas
+from bids_app.dataset import names
+from bids_app.dataset.finished import Cohort, differences, read_cohort, read_participants_table
+from bids_app.dataset.index import read_json
+from bids_app.dataset.output_folder import check_folders, locked, publish, staged_files
+from bids_app.dataset.record import FORMAT_VERSION, Record
+from bids_app.machine import limit_threads
+from bids_app.settings import Settings, Study
+from bids_app.workflows.atlases import find_atlas, identity
+from bids_app.workflows.cache import versions
+
+_RECORDED = "The group level uses what the participant level recorded: "
+
+log = logging.getLogger(__name__)
+
+
+def run_group_level(settings: Settings) -> None:
+    check_folders(settings.bids_dir, settings.output_dir, settings.work_dir)
+    cohort = read_cohort(settings.bids_dir, settings.output_dir, settings.selection.participants)
+    tasks, recorded = cohort.tasks(settings.selection.tasks), cohort.people[0].record
+    study = _study(cohort, settings)
+    participants = read_participants_table(settings.bids_dir)
+    source = find_atlas(settings.atlas or recorded.atlas)
+    _refuse_participant_options(settings, recorded)
+    if settings.dry_run:
+        for task, people in tasks.items():
+            print(f"task-{task}:", *(f"sub-{person.label}" for person in people))
+        return
+    limit_threads(settings.resources.nprocs)
+    from bids_app.workflows.group_level import analyse_group  # After the thread limit is set.
+
+    with locked(settings.output_dir, "group"), locked(settings.work_dir, "group"):
+        atlas = _same_atlas(source.build(settings.work_dir), recorded)
+        folder, seed = (
+            settings.work_dir / "group",
+            recorded.seed if settings.seed is None else settings.seed,
+        )
+        shutil.rmtree(folder, ignore_errors=True)
+        analyse_group(cohort, tasks, atlas, study, participants, seed, folder)
+        provenance = {
+            "format_version": FORMAT_VERSION,
+            "versions": versions(),
+            "study": study.model_dump(mode="json"),
+            "seed": seed,
+            "participants": {person.label: person.record.key for person in cohort.people},
+        }
+        _publish(folder, provenance, list(tasks), settings.output_dir)
+    log.info("The group report is %s", settings.output_dir / names.GROUP_REPORT)
+
+
+def _study(cohort: Cohort, settings: Settings) -> Study:
+    """What was recorded, with the group-level settings of a study file laid over it."""
+    given = settings.study.model_dump(mode="json", exclude_unset=True)
+    first, *others = (_overlaid(person.record.study, given) for person in cohort.people)
+    study = Study.model_validate(first)
+    recorded = cohort.people[0].record.settings["study"]
+    problems = [
+        Problem(
+            f"`{key}` is {new} here, but the participants were analysed with {old}.",
+            _RECORDED + "run that again with this file, or take the setting out.",
+            str(settings.study_file),
+            ExitCode.USAGE,
+        )
+        for key, old, new in differences(
+            recorded, study.at_participant_level().model_dump(mode="json")
+        )
+    ]
+    problems += [
+        Problem(
+            f"`{key}` was recorded as both {a} and {b}.",
+            "Set it with --config.",
+            code=ExitCode.USAGE,
+        )
+        for other in others
+        for key, a, b in differences(first, other)
+    ]
+    if problems:
+        raise InputError(*problems)
+    return study
+
+
+def _overlaid(base: Any, given: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(given, dict)):
+        return given
+    return base | {key: _overlaid(base.get(key), value) for key, value in given.items()}
+
+
+def _refuse_participant_options(settings: Settings, recorded: Record) -> None:
+    given = {"models": settings.models, "ignore": settings.selection.ignore}
+    for option, values in given.items():
+        if values and sorted(values) != recorded.settings[option]:
+            cause = f"--{option} differs from the participant level's ({recorded.settings[option] or 'default'})."
+            raise refuse(cause, _RECORDED + "leave the option out.", code=ExitCode.USAGE)
+    if settings.selection.sessions or settings.selection.filter_file:
+        log.warning("%sthe session and filter options have no effect here.", _RECORDED)
+
+
+def _same_atlas(atlas: Atlas, recorded: Record) -> Atlas:
+    if identity(atlas) != recorded.settings["atlas"]:
+        cause = f"The atlas is `{identity(atlas)}`, but the participants used `{recorded.settings['atlas']}`."
+        raise refuse(
+            cause, "Give their atlas, or run them again with this one.", code=ExitCode.USAGE
+        )
+    return atlas
+
+
+def _publish(folder: Path, provenance: dict[str, Any], tasks: list[str], output_dir: Path) -> None:
+    """Results of other tasks stay; those of these tasks are replaced whole."""
+    path, files = output_dir / names.GROUP_RECORD, staged_files([folder])
+    earlier = read_json(path).get("outputs", []) if path.is_file() else []
+    ours = tuple(f"{names.of_group(task).stem}_" for task in tasks)
+    kept = [
+        n for n in earlier if Path(n).name.startswith("task-") and not Path(n).name.startswith(ours)
+    ]
+    write_json(path, provenance | {"status": "started", "outputs": sorted({*earlier, *files})})
+    publish(files, set(earlier) - set(kept), output_dir)
+    write_json(path, provenance | {"status": "finished", "outputs": sorted({*kept, *files})})
+    shutil.rmtree(folder)

@@ -1,0 +1,42 @@
+"""The memory and disk that steps need, in GB, from the size of their inputs."""
+
+import math
+from collections.abc import Sequence
+
+from bids_app.dataset.epi import Epi
+from bids_app.dataset.participants import Run, Structurals
+from bids_app.nifti import inspect_image
+
+LIGHT_GB = 0.8
+REPORT_GB = 1.5
+_FLOAT_GB = 4e-9
+_BRAIN_SHARE = 0.6
+
+
+def anatomy_gb(structurals: Structurals) -> float:
+    voxels = sum(math.prod(inspect_image(path)[0].get_data_shape()) for path in structurals.paths)
+    return 2.0 + 8 * voxels * _FLOAT_GB
+
+
+def registration_gb(epi: Epi) -> float:
+    return 1.3 + 30 * math.prod(epi.shape) * _FLOAT_GB
+
+
+def fit_gb(run: Run) -> float:
+    """The series stays on disk, with some slices of it in memory."""
+    one_slice = run.bold.shape[0] * run.bold.shape[1] * run.timing.n_volumes
+    return 1.0 + (10 * one_slice + 80 * math.prod(run.bold.shape)) * _FLOAT_GB
+
+
+def combination_gb(runs: Sequence[Run]) -> float:
+    return 1.2 + 0.12 * len(runs)
+
+
+def series_disk_gb(run: Run) -> float:
+    return _BRAIN_SHARE * math.prod(run.bold.shape) * run.timing.n_volumes * _FLOAT_GB
+
+
+def results_disk_gb(runs: Sequence[Run]) -> float:
+    """One participant's derivatives. The work folder holds about twice as much."""
+    native = sum(70 * _BRAIN_SHARE * math.prod(run.bold.shape) * _FLOAT_GB for run in runs)
+    return 0.05 + native * (1 + 1 / len(runs)) + 0.015 * len(runs)

@@ -1,0 +1,101 @@
+"""The participant level: check everything, run what is out of date, and publish it."""
+
+import logging
+from contextlib import ExitStack
+from typing import Any
+
+from behaviour.problems import InputError, Problem, collecting
+from bids_app.dataset.checks import check_dataset
+from bids_app.dataset.output_folder import check_folders, describe_output, locked, provisional
+from bids_app.settings import Settings
+from bids_app.workflows import resources
+from bids_app.workflows.atlases import AtlasSource, find_atlas, identity
+from bids_app.workflows.dry_run import describe_plan
+from bids_app.workflows.graph import participant_steps
+from bids_app.workflows.job import Job
+from bids_app.workflows.step import Step
+
+log = logging.getLogger(__name__)
+
+
+def run_participant_level(settings: Settings) -> None:
+    check_folders(settings.bids_dir, settings.output_dir, settings.work_dir)
+    with provisional(settings.output_dir, settings.work_dir), ExitStack() as locks:
+        problems: list[Problem] = []
+        with collecting(problems):
+            plan = check_dataset(settings, scratch=settings.work_dir)
+        with collecting(problems):
+            source = find_atlas(settings.atlas)
+        with collecting(problems):
+            file = settings.resources.plugin_file
+            plugin = resources.read_plugin(file) if file else None
+        if problems:
+            raise InputError(*problems)
+        for note in plan.notes:
+            log.warning("%s", note)
+        atlas = source.location(settings.work_dir)
+        jobs = [
+            Job(person, participant_steps(person, plan.analyses, atlas, settings), settings)
+            for person in plan.participants
+        ]
+        if settings.dry_run:
+            print(*describe_plan(plan, [s for job in jobs for s in job.steps], settings), sep="\n")
+        _require_room(jobs, settings, on_this_machine=plugin is None)
+        if settings.dry_run:
+            return
+        for folder in (settings.output_dir, settings.work_dir):
+            for job in jobs:
+                locks.enter_context(locked(folder, f"sub-{job.person.label}"))
+        describe_output(settings.output_dir)
+        _bring_up_to_date(jobs, source, plugin, settings)
+
+
+def _require_room(jobs: list[Job], settings: Settings, on_this_machine: bool) -> None:
+    problems: list[Problem] = []
+    for job in jobs:
+        with collecting(problems):
+            job.refuse_narrowing()
+    if due := [job for job in jobs if not job.is_current]:
+        with collecting(problems):
+            resources.require_disk([job.person for job in due], settings)
+        with collecting(problems):
+            if on_this_machine:
+                resources.require_memory([s for job in due for s in job.steps], settings.resources)
+    if problems:
+        raise InputError(*problems)
+
+
+def _bring_up_to_date(
+    jobs: list[Job], source: AtlasSource, plugin: dict[str, Any] | None, settings: Settings
+) -> None:
+    due = {}
+    for job in jobs:
+        if job.is_current:
+            job.note_group_settings()
+            log.info("sub-%s is up to date", job.person.label)
+        else:
+            due[job.steps[-1].key] = job
+    if not due:
+        return
+    from bids_app.workflows import engine  # Only now, as nipype is slow to import.
+
+    atlas_identity = identity(source.build(settings.work_dir))
+
+    def publish_if_last(step: Step) -> None:
+        if job := due.pop(step.key, None):
+            job.finish(source.choice, atlas_identity)
+
+    for job in due.values():
+        job.start()
+    n_threads = resources.threads_per_step([job.person for job in due.values()], settings.resources)
+    steps = [job.steps for job in due.values()]
+    engine.run_steps(steps, settings.resources, plugin, n_threads, publish_if_last)
+    problems: list[Problem] = []
+    for job in list(due.values()):
+        if error := engine.failure(job.steps):
+            problems += (problem.in_file(f"sub-{job.person.label}") for problem in error.problems)
+            job.fail(error)
+        else:
+            publish_if_last(job.steps[-1])
+    if problems:
+        raise InputError(*problems)

@@ -1,0 +1,59 @@
+"""How a run shares the machine, and whether the machine is large enough."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from behaviour.problems import ExitCode, refuse
+from behaviour.tables import read_text
+from bids_app.dataset.participants import Participant
+from bids_app.settings import Resources, Settings
+from bids_app.workflows import needs
+from bids_app.workflows.step import Step
+
+_PLUGINS = ("Linear", "MultiProc", "SLURM", "SGE", "PBS", "LSF", "Condor", "OAR")
+
+
+def threads_per_step(people: Sequence[Participant], resources: Resources) -> int:
+    """Runs are analysed side by side, and threads take up the cores that are left over."""
+    return max(1, resources.nprocs // sum(len(person.runs) for person in people))
+
+
+def disk_needs_gb(people: Sequence[Participant], resources: Resources) -> tuple[float, float]:
+    """In the output folder, and at the peak in the work folder."""
+    results = sum(needs.results_disk_gb(person.runs) for person in people)
+    series = sorted((needs.series_disk_gb(run) for p in people for run in p.runs), reverse=True)
+    return results, 2 * results + sum(series[: None if resources.keep_series else resources.nprocs])
+
+
+def require_memory(steps: Sequence[Step], resources: Resources) -> None:
+    largest = max(steps, key=lambda step: step.mem_gb)
+    if largest.mem_gb > resources.mem_gb:
+        cause = f"`{largest.title}` needs {largest.mem_gb:.1f} GB, and the limit is {resources.mem_gb:.1f} GB."
+        raise refuse(cause, "Give the job more memory, and raise --mem-gb.", code=ExitCode.USAGE)
+
+
+def require_disk(people: Sequence[Participant], settings: Settings) -> None:
+    folders = (settings.output_dir, settings.work_dir)
+    sizes = disk_needs_gb(people, settings.resources)
+    one_disk = len({folder.stat().st_dev for folder in folders}) == 1
+    for folder, needed in zip(folders, [sum(sizes)] * 2 if one_disk else sizes, strict=True):
+        if (free := shutil.disk_usage(folder).free / 1e9) < needed:
+            cause = f"About {needed:.1f} GB of disk are needed, and {free:.1f} GB are free."
+            remedy = "Free some, move the work folder (-w), or run fewer people at a time."
+            raise refuse(cause, remedy, folder, ExitCode.CANNOT_WRITE)
+
+
+def read_plugin(path: Path) -> dict[str, Any]:
+    """fMRIPrep's format: YAML with `plugin` and `plugin_args`."""
+    remedy = f"Give `plugin:` ({', '.join(_PLUGINS)}) and, if it needs them, `plugin_args:`."
+    try:
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        raise refuse(f"This is not valid YAML: {error}", remedy, path, ExitCode.USAGE) from None
+    if not isinstance(content, dict) or content.get("plugin") not in _PLUGINS:
+        raise refuse("It names no plugin that waits for its jobs.", remedy, path, ExitCode.USAGE)
+    return {"plugin": content["plugin"], "plugin_args": dict(content.get("plugin_args") or {})}

@@ -1,0 +1,56 @@
+"""One coarse step of an analysis: a typed function, its arguments, and where its results go."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from bids_app.workflows.cache import Stored, fingerprint, store
+
+
+def staged(result: Stored[Any]) -> Path:
+    """The folder of the derivatives that were written along with a result."""
+    return result.path.with_name("staged")
+
+
+@dataclass(frozen=True)
+class Step:
+    """`function` is `module.name` under `steps`, so that planning imports no numerical code.
+
+    It is called with a folder for the derivatives that it writes, then `arguments`, and `context`,
+    on which its results do not depend. A `Stored` argument makes it wait for the step that stores it.
+    """
+
+    folder: Path
+    title: str
+    function: str
+    arguments: dict[str, Any]
+    mem_gb: float
+    context: dict[str, Any]
+
+    @cached_property
+    def key(self) -> str:
+        return fingerprint(self.function, self.arguments)
+
+    @property
+    def result(self) -> Stored[Any]:
+        return Stored(self.folder / f"{self.key}.pkl")
+
+    @property
+    def needs(self) -> list[Stored[Any]]:
+        return list(_stored_in(self.arguments))
+
+    def run(self) -> None:
+        module, _, name = self.function.rpartition(".")
+        function: Callable = getattr(import_module(f"bids_app.workflows.steps.{module}"), name)
+        store(self.result.path, function(staged(self.result), **self.arguments, **self.context))
+
+
+def _stored_in(value: Any) -> list[Stored[Any]]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [stored for item in value for stored in _stored_in(item)]
+    return [value] if isinstance(value, Stored) else []

@@ -1,0 +1,71 @@
+"""A person's runs, taken to the template and combined by fixed effects."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from bids_app import preproc
+from bids_app.atlas import Atlas
+from bids_app.dataset import names
+from bids_app.dataset.participants import Run
+from bids_app.group import fixed_effects
+from bids_app.nifti import save_image
+from bids_app.workflows.cache import Stored
+from bids_app.workflows.graph import RunResults
+from bids_app.workflows.step import staged
+from bids_app.workflows.steps.fitting import STATS
+
+
+@dataclass(frozen=True)
+class _Source:
+    run: Run
+    folder: Path
+    sampler: "preproc.Sampler"
+    dof: dict[tuple[str, str], float]
+
+    def sampled(self, model: str, contrast: str) -> tuple[np.ndarray, np.ndarray]:
+        effect, variance = (self._read(model, contrast, stat) for stat in STATS[:2])
+        missing = variance == 0
+        effect[missing] = variance[missing] = np.nan
+        return self.sampler(effect), self.sampler(variance)
+
+    def _read(self, model: str, contrast: str, stat: str) -> np.ndarray:
+        path = self.folder / names.of_run(self.run.stem).statmap(model, contrast, stat)
+        with replace(self.run.bold, path=path).open() as image:
+            return np.array(image.dataobj)
+
+
+def combine_runs(
+    out: Path,
+    label: str,
+    task: str,
+    runs: list[RunResults],
+    atlas: Stored[Atlas],
+    resolution_mm: int,
+) -> dict[tuple[str, str], Path]:
+    """Returns the z map of each model and contrast that any run could estimate."""
+    template = atlas.load()
+    grid = preproc.template_grid(template, resolution_mm)
+    voxels = np.flatnonzero(np.asarray(grid.dataobj))
+    points_mm = nib.affines.apply_affine(
+        grid.affine, np.column_stack(np.unravel_index(voxels, grid.shape))
+    )
+    sources = [
+        _Source(run, staged(fit), geometry.load().point_sampler(points_mm), fit.load().dof)
+        for run, _, geometry, fit in runs
+    ]
+    prefix, z_maps = names.of_task(label, task, "func"), {}
+    volume = np.zeros(grid.shape, np.float32, order="F")
+    for key in dict.fromkeys(key for source in sources for key in source.dof):
+        able = [source for source in sources if key in source.dof]
+        combined = fixed_effects((s.sampled(*key) for s in able), sum(s.dof[key] for s in able))
+        for stat in STATS:
+            volume.flat[voxels] = np.nan_to_num(getattr(combined, stat))
+            save_image(
+                out / prefix.statmap(*key, stat, template.space),
+                nib.Nifti1Image(volume, grid.affine),
+            )
+        z_maps[key] = out / prefix.statmap(*key, "z", template.space)
+    return z_maps

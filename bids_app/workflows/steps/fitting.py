@@ -1,0 +1,165 @@
+"""One run's two passes: correct its volumes, then fit every candidate to its slices."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from behaviour.atomic import replacing, write_json, write_text
+from behaviour.problems import blaming
+from behaviour.tables import write_table
+from bids_app import glm, physio, preproc
+from bids_app.atlas import Atlas
+from bids_app.dataset import names
+from bids_app.dataset.events import Analysis
+from bids_app.dataset.participants import Run
+from bids_app.group import summarise_run
+from bids_app.nifti import save_image
+from bids_app.physio.settings import PhysioSettings
+from bids_app.series import unpack
+from bids_app.workflows.cache import Stored, store
+from bids_app.workflows.steps.choices import Choices
+from bids_app.workflows.steps.series_file import SeriesFile
+
+STATS = ("effect", "variance", "z")
+_RIM_VOXELS = 2
+
+
+@dataclass(frozen=True)
+class FittedRun:
+    """What later steps need besides the maps, which they read from the derivatives."""
+
+    correction: "preproc.RunCorrection"
+    physiology: "physio.Physio | None"
+    diagnostics: "glm.Diagnostics"
+    physio_variance: pd.DataFrame
+    mse: pd.DataFrame
+    #: (model, contrast) -> degrees of freedom, for each contrast that the run can estimate.
+    dof: dict[tuple[str, str], float]
+    outlier_fraction: float
+    notes: tuple[str, ...]
+
+
+def fit_run(
+    out: Path,
+    run: Run,
+    geometry: "Stored[preproc.RunGeometry]",
+    choices: Stored[Choices],
+    analysis: Analysis,
+    physio_settings: PhysioSettings,
+    atlas: Stored[Atlas],
+    series_dir: Path,
+    keep_series: bool,
+) -> FittedRun:
+    grid, person = geometry.load(), choices.load()
+    task = glm.build_tasks(analysis.paradigm, person.events, analysis.glm)[
+        person.stems.index(run.stem)
+    ]
+    recordings = [file.read() for file in run.recordings]
+    with (
+        blaming(run.bold.path),
+        _corrected(run, geometry, series_dir, keep_series) as (series, correction),
+    ):
+        physiology = (
+            physio.build_physio(recordings, run.timing, physio_settings) if recordings else None
+        )
+        in_rois = np.logical_or.reduce(list(grid.rois.values()))
+        fit = glm.fit_run(
+            series,
+            grid.mask,
+            run.bold.voxel_mm,
+            run.timing,
+            task,
+            correction.confounds,
+            physio=physiology,
+            rois=grid.rois,
+            unsmoothed=ndimage.maximum_filter(in_rois, 2 * _RIM_VOXELS + 1),
+            csf=grid.csf,
+            valid=correction.inside,
+            settings=analysis.glm,
+        )
+    notes = (*run.notes, *grid.notes, *correction.notes, *fit.notes)
+    _write_tables(out, run, fit, preproc.nucleus_table(grid, correction), notes)
+    _write_maps(out, run, fit, grid, correction)
+    _write_timing(out, run, task)
+    summary = summarise_run(fit, task.contrasts, atlas.load(), grid.point_sampler)
+    with replacing(out / names.of_run(run.stem).file("roivoxels.npz")) as partial:
+        np.savez(partial, allow_pickle=False, **summary.to_arrays())
+    outliers = fit.confounds.filter(like="motion_outlier").any(axis=1).mean()
+    dof = {key: estimate.dof for key, estimate in fit.smoothed.contrasts.items()}
+    return FittedRun(
+        correction, physiology, fit.diagnostics, fit.physio_variance, fit.mse, dof, outliers, notes
+    )
+
+
+@contextmanager
+def _corrected(
+    run: Run, geometry: "Stored[preproc.RunGeometry]", folder: Path, keep: bool
+) -> Iterator[tuple[SeriesFile, "preproc.RunCorrection"]]:
+    """The series is made unless one for this geometry was kept, or left by a killed run."""
+    grid, data = geometry.load(), folder / "series.float32"
+    shape = (run.timing.n_volumes, int(grid.mask.sum()))
+    correction = Stored["preproc.RunCorrection"](folder / geometry.path.name)
+    try:
+        if not (correction.path.is_file() and data.is_file()):
+            shutil.rmtree(folder, ignore_errors=True)
+            with replacing(data) as partial, partial.open("wb") as stream, run.bold.open() as bold:
+                corrected = preproc.correct_run(bold, grid, SeriesFile(stream, shape))
+            store(correction.path, corrected)
+        with data.open("rb", buffering=0) as stream:
+            yield SeriesFile(stream, shape), correction.load()
+    finally:
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _write_tables(
+    out: Path, run: Run, fit: "glm.RunFit", nuclei: pd.DataFrame, notes: tuple[str, ...]
+) -> None:
+    prefix = names.of_run(run.stem)
+    described = preproc.CONFOUND_COLUMNS | glm.describe_confounds(fit.confounds)
+    write_table(out / prefix.file("timeseries.tsv", desc="confounds"), fit.confounds, described)
+    write_table(out / prefix.file("rois.tsv", desc="quality"), nuclei, preproc.NUCLEUS_COLUMNS)
+    write_table(out / prefix.file("mse.tsv"), fit.mse, glm.MSE_COLUMNS)
+    sidecar = {
+        "EffectUnits": "percent signal change",
+        "MissingVoxels": "Effect, variance and z are 0.",
+        "DegreesOfFreedom": float(fit.dof),
+        "SmoothnessFWHM": [float(fit.smoothness_fwhm_mm[run.bold.axes.index(a)]) for a in range(3)],
+        "NotEstimable": [{"model": m, "contrast": c} for m, c in fit.not_estimable],
+        "Notes": notes,
+    }
+    write_json(out / prefix.file("statmap.json"), sidecar)
+
+
+def _write_maps(
+    out: Path,
+    run: Run,
+    fit: "glm.RunFit",
+    grid: "preproc.RunGeometry",
+    correction: "preproc.RunCorrection",
+) -> None:
+    prefix = names.of_run(run.stem)
+
+    def save(path: Path, packed: np.ndarray, mask: np.ndarray) -> None:
+        volume = unpack(np.nan_to_num(packed.astype(np.float32), posinf=0), mask, fill=0)
+        save_image(out / path, run.bold.as_stored(volume, grid.affine))
+
+    save(prefix.file("boldmap.nii.gz", stat="tsnr"), correction.tsnr, grid.mask)
+    for model, mse in fit.smoothed.mse.items():
+        save(prefix.file("statmap.nii.gz", model=model, stat="mse"), mse, fit.smoothed.mask)
+    for (model, contrast), estimate in fit.smoothed.contrasts.items():
+        for stat in STATS:
+            save(prefix.statmap(model, contrast, stat), getattr(estimate, stat), fit.smoothed.mask)
+
+
+def _write_timing(out: Path, run: Run, task: "glm.Task") -> None:
+    for model in task.models:
+        for regressor, table in task.fsl_tables(model).items():
+            text = table.to_csv(sep="\t", header=False, index=False, float_format="%.6g")
+            write_text(out / names.fsl_timing(run.stem, model, regressor), text)

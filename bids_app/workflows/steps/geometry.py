@@ -1,0 +1,98 @@
+"""The field, and the registration of a whole-brain EPI and of each run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from behaviour.problems import blaming
+from bids_app import preproc
+from bids_app.atlas import Atlas
+from bids_app.dataset import names
+from bids_app.dataset.epi import Epi
+from bids_app.dataset.fieldmaps import Fieldmap
+from bids_app.nifti import load_image, save_image
+from bids_app.workflows.cache import Stored
+
+
+@dataclass(frozen=True)
+class Visit:
+    field: "preproc.Field | None"
+    session: "preproc.Session | None"
+
+
+def register_visit(
+    out: Path,
+    fieldmap: Fieldmap | None,
+    whole_brain: Epi | None,
+    anatomy: "Stored[preproc.Anatomy]",
+) -> Visit:
+    field = _field(fieldmap) if fieldmap else None
+    if whole_brain is None:
+        return Visit(field, None)
+    with blaming(whole_brain.path):
+        reference = _reference(whole_brain)
+        return Visit(
+            field, preproc.register_session(reference, whole_brain.encoding, anatomy.load(), field)
+        )
+
+
+def register_run(
+    out: Path,
+    stem: str,
+    bold: Epi,
+    sbref: Epi | None,
+    visit: Stored[Visit],
+    anatomy: "Stored[preproc.Anatomy]",
+    atlas: Stored[Atlas],
+    resolution_mm: int,
+) -> "preproc.RunGeometry":
+    template, shared = atlas.load(), visit.load()
+    with blaming(bold.path):
+        geometry = preproc.register_run(
+            _reference(bold),
+            bold.encoding,
+            anatomy.load(),
+            template,
+            session=shared.session,
+            field=shared.field,
+            sbref=_reference(sbref) if sbref else None,
+        )
+    prefix = names.of_run(stem)
+    corrected = np.asarray(geometry.corrected_reference.dataobj)
+    sampler = geometry.grid_sampler(template, resolution_mm)
+    on_template = nib.Nifti1Image(np.nan_to_num(sampler(corrected)), sampler.affine)
+    save_image(out / prefix.file("boldref.nii.gz", space=template.space), on_template)
+    volumes = {
+        prefix.file("boldref.nii.gz", desc="coreg"): corrected,
+        prefix.file("mask.nii.gz", desc="brain"): geometry.mask.astype(np.uint8),
+    }
+    for name, mask in geometry.rois.items():
+        volumes[prefix.file("mask.nii.gz", label=name)] = mask.astype(np.uint8)
+    for path, volume in volumes.items():
+        save_image(out / path, bold.as_stored(volume, geometry.affine))
+    preproc.write_affine(out / prefix.transform("boldref", "T1w", ".txt"), geometry.t1w_to_run)
+    return geometry
+
+
+def _reference(epi: Epi) -> nib.Nifti1Image:
+    with epi.open() as image:
+        reference = preproc.choose_reference(image)
+        return nib.Nifti1Image(np.asarray(reference.dataobj), reference.affine)
+
+
+def _field(fieldmap: Fieldmap) -> "preproc.Field":
+    with blaming(fieldmap.paths[0]):
+        if fieldmap.kind == "reversed":
+            pairs = [(_reference(epi), epi.encoding) for epi in fieldmap.epis if epi.encoding]
+            return preproc.field_from_reversed_epis(pairs)
+        first, *second, magnitude = map(load_image, fieldmap.images)
+        if magnitude.ndim == 4:
+            magnitude = magnitude.slicer[..., 0]
+        if fieldmap.kind == "phasediff":
+            return preproc.field_from_phasediff(first, magnitude, fieldmap.delta_te_s)
+        if fieldmap.kind == "phases":
+            return preproc.field_from_phases(first, second[0], magnitude, fieldmap.delta_te_s)
+        field_hz = nib.Nifti1Image(first.get_fdata() * fieldmap.hz_per_unit, first.affine)
+        return preproc.field_from_hz(field_hz, magnitude)
