@@ -13,6 +13,7 @@ from .geometry import RunGeometry as RunGeometry
 from .itk import write_affine as write_affine
 from .itk import write_warp_to_t1w as write_warp_to_t1w
 from .itk import write_warp_to_template as write_warp_to_template
+from .methods import methods_text as methods_text
 from .motion import choose_reference as choose_reference
 from .motion import correct_motion as correct_motion
 from .nuclei import NUCLEUS_COLUMNS as NUCLEUS_COLUMNS
@@ -23,6 +24,7 @@ from .registration import register_session as register_session
 from .reversed_epis import field_from_reversed_epis as field_from_reversed_epis
 from .sampler import Sampler as Sampler
 from .sampler import template_grid as template_grid
+from .settings import PreprocSettings as PreprocSettings
 from .stages import RegistrationError as RegistrationError
 from .stages import Stage as Stage
 from .stages import stage_table as stage_table

@@ -12,6 +12,8 @@ from bids_app.preproc.similarity import Patches, patch_labels
 from bids_app.preproc.volume import Volume, transform, translation
 
 SPACINGS_MM = (5.0, 3.0, 2.0)
+_PATCH_SIDE = 6
+_INSET_MM = 4.0
 _FEWEST_POINTS = 200
 _DECOY_MM = 8.0
 _SEARCH_STEP_MM = 8.0
@@ -25,6 +27,7 @@ class Target:
 
     anatomy: Anatomy
     via: tuple[Scan, np.ndarray] | None = None
+    true_outline: bool = False  # whether the scan shows the edge of the brain faithfully
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,17 @@ class Aligner:
         if len(covered) < _FEWEST_POINTS:
             return None
         points = samples.points[covered]
-        patches = Patches.of(samples.features[covered], samples.labels[covered])
-        offsets, stretch = scan.offsets_mm(points), scan.stretch(points, pose)
+        # A surface coil's shading is steep enough to tilt each patch, and would match any slope.
+        features = np.column_stack([points, samples.features[covered]])
+        patches = Patches.of(features, samples.labels[covered], n_trends=3)
+        # Intensities are not rescaled for the distortion: those slopes absorb the stretch, and its
+        # noise would count against every correction.
+        offsets = scan.offsets_mm(points)
 
         def objective(undistorted: np.ndarray) -> tuple[float, np.ndarray]:
             values, gradients = samples.moving.smooth_at(undistorted + offsets)
-            score, by_value = patches.score(values * stretch)
-            gradients *= (by_value * stretch)[:, None]
+            score, by_value = patches.score(values)
+            gradients *= by_value[:, None]
             return score, gradients
 
         return objective, points
@@ -146,12 +153,14 @@ def _sample(target: Target, volume: Volume, spacing_mm: float) -> _Samples:
         [target.via[0].volume.finest_sigma_mm] if target.via else []
     )
     sigma_mm = max(0.45 * spacing_mm, *finest)
+    # The coarsest level finds its way by the brain's outline. An EPI's outline is bent by dropout
+    # and fat, so finer levels keep inside it.
+    inside = spacing_mm < SPACINGS_MM[0] and not target.true_outline
+    region = anatomy.brain.shrunk(_INSET_MM) if inside else anatomy.brain.grown(spacing_mm)
     spacing_mm = max(spacing_mm, 0.85 * volume.resolution_mm)
-    # Coarse levels need the brain's outline to find their way; the finest should not depend on it.
-    region = anatomy.brain if spacing_mm <= SPACINGS_MM[-1] else anatomy.brain.grown(spacing_mm)
     grid = region.coarsened(spacing_mm)
     where = grid.data > 0.5
-    points, labels = grid.points(where), patch_labels(where, 6)
+    points, labels = grid.points(where), patch_labels(where, _PATCH_SIDE)
     moving = volume.for_sampling(sigma_mm)
     moving = moving.holding(moving.data / max(volume.bright, 1e-30))
 
@@ -160,12 +169,12 @@ def _sample(target: Target, volume: Volume, spacing_mm: float) -> _Samples:
         blur_mm = anatomy.head.blur_to_reach(sigma_mm)
         features = [
             anatomy.head.holding(data).coarsened(spacing_mm, blur_mm).data[where]
-            for data in (head, head**2, anatomy.brain.data)
+            for data in (head, head**2)
         ]
         return _Samples(points, np.column_stack(features), labels, moving)
 
     scan, pose = target.via
     seen = scan.locate(points, pose)
-    values = scan.volume.for_sampling(sigma_mm).smooth_at(seen)[0] * scan.stretch(points, pose)
+    values = scan.volume.for_sampling(sigma_mm).smooth_at(seen)[0]
     kept = scan.volume.contains(seen, 1)
     return _Samples(points[kept], values[kept, None] / scan.volume.bright, labels[kept], moving)

@@ -21,7 +21,7 @@ class Field:
     hz: Volume
     weight: Volume  # how far each voxel's value can be trusted, from 0 to 1
     magnitude: Volume
-    noisy: bool = True  # measured voxel by voxel, and so in need of smoothing
+    from_phase: bool = True  # measured voxel by voxel, not estimated from EPIs
     notes: tuple[str, ...] = ()
 
 

@@ -61,7 +61,9 @@ def normalise(
     smooth, whole = fields[-2:]
     brain_stage = _stage("T1w to template, nonlinear", pair, affine, 0 * field, field)
 
-    local, local_stage = _refine_brainstem(template, template_brain, generous, affine, smooth, whole)
+    local, local_stage = _refine_brainstem(
+        template, template_brain, generous, affine, smooth, whole
+    )
     return Warp(affine, whole, local), (affine_stage, brain_stage, local_stage)
 
 
@@ -102,7 +104,12 @@ def _unshaded(head: Volume, pair: Pair, affine: np.ndarray, field: np.ndarray) -
 
 
 def _refine_brainstem(
-    template: Volume, template_brain: Volume, head: Volume, affine: np.ndarray, smooth: Displacement, whole: Displacement
+    template: Volume,
+    template_brain: Volume,
+    head: Volume,
+    affine: np.ndarray,
+    smooth: Displacement,
+    whole: Displacement,
 ) -> tuple[Displacement, Stage]:
     """Refit the box at full resolution, and blend it into the whole brain's field.
 

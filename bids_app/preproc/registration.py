@@ -3,23 +3,24 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from nibabel.affines import from_matvec
 
 from behaviour.problems import refuse
 from bids_app.atlas import Atlas
-from bids_app.preproc import checks, linear
+from bids_app.preproc import boundary, linear
 from bids_app.preproc.alignment import Aligner, Target
 from bids_app.preproc.anatomy import Anatomy
+from bids_app.preproc.checks import Alignment
 from bids_app.preproc.encoding import Encoding
 from bids_app.preproc.fieldmap import Field, filled
 from bids_app.preproc.geometry import RunGeometry, run_geometry
 from bids_app.preproc.motion import choose_reference
 from bids_app.preproc.scan import HeadField, Scan
+from bids_app.preproc.settings import PreprocSettings
 from bids_app.preproc.stages import Stage
-from bids_app.preproc.volume import Image, Volume
+from bids_app.preproc.volume import Image, Volume, translation
 
 _FIELD_MARGIN_MM = 16
-_LEAST_FIELD_COVERAGE = 0.9
+_DEFAULTS = PreprocSettings()
 
 
 @dataclass(frozen=True)
@@ -33,62 +34,63 @@ class Session:
 
 
 @dataclass
-class _Record:
-    """What the stages of one registration have to report."""
+class _Registrar:
+    """Runs the stages of one registration, and keeps what they have to report."""
 
     anatomy: Anatomy
-    stages: list[Stage]
-    notes: list[str]
+    settings: PreprocSettings
+    stages: tuple[Stage, ...] = ()
+    notes: tuple[str, ...] = ()
 
-    def align(
-        self,
-        scan: Scan,
-        start: np.ndarray,
-        what: str,
-        via: tuple[Scan, np.ndarray, str] | None = None,
-    ) -> tuple[Aligner, np.ndarray]:
-        """Fit from `start`, search if the fit is doubtful, and stop if it stays implausible."""
-        aligner = Aligner(Target(self.anatomy, via and via[:2]), scan.volume)
-        name = f"{what} to {via[2] if via else 'T1w'}"
-        pose = aligner.fit(scan, start)
-        if checks.is_doubtful(aligner, scan, pose):
-            found = aligner.search(scan, start)
-            elsewhere = linear.distance_mm(pose, found, aligner.points(found)) > 2
-            if elsewhere and aligner.evidence(scan, found) > aligner.evidence(scan, pose):
-                pose = found
-                self.notes.append(
+    def align(self, target: Target, scan: Scan, start: np.ndarray, name: str) -> Alignment:
+        """Fit from `start`, and search from other starts if that fit is doubtful."""
+        aligner = Aligner(target, scan.volume)
+        best = Alignment(aligner, scan, aligner.fit(scan, start), start)
+        if best.doubtful:
+            found = replace(best, pose=aligner.search(scan, start))
+            elsewhere = linear.distance_mm(best.pose, found.pose, aligner.points(found.pose)) > 2
+            if elsewhere and aligner.evidence(scan, found.pose) > aligner.evidence(scan, best.pose):
+                best = found
+                self.notes += (
                     f"The headers were too poor a start for the stage '{name}'; "
-                    "a search over other starts found the alignment."
+                    "a search over other starts found the alignment.",
                 )
-        moved_mm = linear.distance_mm(start, pose, aligner.points(pose))
-        scores = aligner.score(scan, start), aligner.score(scan, pose)
-        self.stages.append(Stage(name[0].upper() + name[1:], *scores, moved_mm))
-        return aligner, pose
+        moved_mm = linear.distance_mm(start, best.pose, aligner.points(best.pose))
+        scores = aligner.score(scan, start), aligner.score(scan, best.pose)
+        self.stages += (Stage(name, *scores, moved_mm),)
+        return best
 
-    def place(self, field: Field, start: np.ndarray) -> tuple[HeadField, np.ndarray]:
-        """The field inside the brain, extended beyond it, in T1w space; and the fieldmap's pose."""
-        scan = Scan(field.magnitude)
-        aligner, pose = self.align(scan, start, "fieldmap")
-        checks.require_match(aligner, scan, pose, "fieldmap's magnitude image")
-        hz, weight = (
-            Volume(volume.data, np.linalg.solve(pose, volume.affine))
-            for volume in (field.hz, field.weight)
+    def to_t1w(self, scan: Scan, start: np.ndarray, what: str) -> np.ndarray:
+        alignment = self.align(Target(self.anatomy), scan, start, _title(what, "T1w"))
+        alignment.require_plausible(what)
+        if not self.settings.boundary_based:
+            return alignment.pose
+        pose, stage = boundary.refine(
+            scan, alignment.pose, self.anatomy, "Boundary-based refinement"
         )
-        if field.noisy:
-            # The scalp's fat has another frequency, and must not leak into the brain.
-            trusted = weight.data * (self.anatomy.brain.onto(hz).data > 0.5)
-            margin = np.ceil(_FIELD_MARGIN_MM / hz.voxel_mm).astype(int)
-            widths = [(n, n) for n in margin]
-            wider = Volume(np.pad(hz.data, widths), hz.affine @ from_matvec(np.eye(3), -margin))
-            hz = filled(wider, np.pad(trusted, widths), max(2.5, 0.75 * hz.resolution_mm))
-        self.notes.extend(field.notes)
-        return HeadField(hz, weight), pose
+        replace(alignment, pose=pose).require_match(what)
+        self.stages += (stage,)
+        return pose
+
+    def through_session(self, scan: Scan, session: Session, what: str) -> np.ndarray:
+        target = Target(self.anatomy, (session.scan, session.pose))
+        pose = self.align(target, scan, session.pose, _title(what, "whole-brain EPI")).pose
+        if (session.scan.field is None) != (scan.field is None):
+            self.notes += (
+                "Only one of the run and the whole-brain EPI has a fieldmap, so the whole-brain "
+                "EPI served only as a start for registering the run to the T1w.",
+            )
+            return self.to_t1w(scan, pose, what)
+        # The T1w took no part in this fit, and so can judge it.
+        judge = Aligner(Target(self.anatomy), scan.volume)
+        Alignment(judge, scan, pose, session.pose).require_plausible(what)
+        return pose
 
     def scan(
         self, image: Image, encoding: Encoding | None, field: Field | None, start: np.ndarray
     ) -> tuple[Scan, np.ndarray]:
-        """An EPI with its field, and a first guess at its pose."""
-        volume = Volume.of(choose_reference(image))
+        """An EPI with its field placed on the T1w, and a first guess at its pose."""
+        volume = _epi_volume(image)
         if field is None:
             return Scan(volume), start
         if encoding is None:
@@ -96,19 +98,50 @@ class _Record:
                 "The EPI has a fieldmap, but no PhaseEncodingDirection or TotalReadoutTime.",
                 "Add both to its sidecar, or use --ignore fieldmaps.",
             )
-        placed, pose = self.place(field, start)
-        return Scan(volume, encoding, placed), pose
+        target = Target(self.anatomy, true_outline=field.from_phase)
+        alignment = self.align(target, Scan(field.magnitude), start, "Fieldmap to T1w")
+        alignment.require_match("fieldmap")
+        self.notes += field.notes
+        return Scan(volume, encoding, _placed(field, alignment.pose, self.anatomy)), alignment.pose
+
+
+def _title(what: str, target: str) -> str:
+    return f"{what[0].upper()}{what[1:]} to {target}"
+
+
+def _epi_volume(image: Image) -> Volume:
+    volume = Volume.of(choose_reference(image))
+    if not volume.bright > 0:
+        raise refuse("The EPI is blank.", "Check that it was converted correctly, or leave it out.")
+    return volume
+
+
+def _placed(field: Field, pose: np.ndarray, anatomy: Anatomy) -> HeadField:
+    """The field in T1w space. A measured one is smoothed within the brain and extended past it."""
+    hz, weight = (Volume(v.data, np.linalg.solve(pose, v.affine)) for v in (field.hz, field.weight))
+    if not field.from_phase:
+        return HeadField(hz, weight)
+    # The scalp's fat has another frequency, and must not leak into the brain.
+    trusted = weight.data * (anatomy.brain.onto(hz).data > 0.5)
+    margin = np.ceil(_FIELD_MARGIN_MM / hz.voxel_mm).astype(int)
+    widths = [(n, n) for n in margin]
+    wider = Volume(np.pad(hz.data, widths), hz.affine @ translation(-margin))
+    sigma_mm = max(2.5, 0.75 * hz.resolution_mm)
+    return HeadField(filled(wider, np.pad(trusted, widths), sigma_mm), weight)
 
 
 def register_session(
-    epi: Image, encoding: Encoding | None, anatomy: Anatomy, field: Field | None = None
+    epi: Image,
+    encoding: Encoding | None,
+    anatomy: Anatomy,
+    field: Field | None = None,
+    settings: PreprocSettings = _DEFAULTS,
 ) -> Session:
     """Register a whole-brain EPI to the T1w, for the session's slabs to go through."""
-    record = _Record(anatomy, [], [])
-    scan, start = record.scan(epi, encoding, field, np.eye(4))
-    aligner, pose = record.align(scan, start, "whole-brain EPI")
-    checks.require_plausible(aligner, scan, pose, "whole-brain EPI")
-    return Session(scan, pose, tuple(record.stages), tuple(record.notes))
+    registrar = _Registrar(anatomy, settings)
+    scan, start = registrar.scan(epi, encoding, field, np.eye(4))
+    pose = registrar.to_t1w(scan, start, "whole-brain EPI")
+    return Session(scan, pose, registrar.stages, registrar.notes)
 
 
 def register_run(
@@ -119,40 +152,28 @@ def register_run(
     session: Session | None = None,
     field: Field | None = None,
     sbref: Image | None = None,
+    settings: PreprocSettings = _DEFAULTS,
 ) -> RunGeometry:
     """Register a run's reference volume, and lay the anatomy's masks on its grid.
 
     A single-band reference, with its better contrast, stands in for the run when it is given.
     """
-    record = _Record(anatomy, [], [])
-    run, start = record.scan(reference, encoding, field, session.pose if session else np.eye(4))
-    scan = run if sbref is None else replace(run, volume=Volume.of(choose_reference(sbref)))
+    registrar = _Registrar(anatomy, settings)
+    run, start = registrar.scan(reference, encoding, field, session.pose if session else np.eye(4))
+    scan = run if sbref is None else replace(run, volume=_epi_volume(sbref))
     what = "run" if sbref is None else "single-band reference"
     if session is None:
-        record.notes.append(
-            "There is no whole-brain EPI: the run was registered to the T1w directly."
+        registrar.notes += (
+            "There is no whole-brain EPI: the run was registered to the T1w directly.",
         )
-        aligner, pose = record.align(scan, start, what)
+        pose = registrar.to_t1w(scan, start, what)
     else:
-        _, pose = record.align(
-            scan, session.pose, what, (session.scan, session.pose, "whole-brain EPI")
-        )
-        aligner = Aligner(Target(anatomy), scan.volume)
-        if (session.scan.field is None) != (field is None):
-            aligner, pose = record.align(scan, pose, what)
-    checks.require_plausible(aligner, scan, pose, what)
+        pose = registrar.through_session(scan, session, what)
     if sbref is not None:
-        aligner, pose = record.align(run, pose, "run", (scan, pose, what))
-        checks.require_match(aligner, run, pose, "run")
-
+        alignment = registrar.align(Target(anatomy, (scan, pose)), run, pose, _title("run", what))
+        alignment.require_match("run")
+        pose = alignment.pose
     if field is None:
-        record.notes.append("There is no fieldmap: the run's distortion was not corrected.")
-    return run_geometry(
-        run,
-        pose,
-        session and session.pose,
-        anatomy,
-        atlas,
-        tuple(record.stages),
-        tuple(record.notes),
-    )
+        registrar.notes += ("There is no fieldmap: the run's distortion was not corrected.",)
+    session_pose = session.pose if session else None
+    return run_geometry(run, pose, session_pose, anatomy, atlas, registrar.stages, registrar.notes)

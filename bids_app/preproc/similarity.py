@@ -30,22 +30,32 @@ class Patches:
     counts: np.ndarray
     basis: np.ndarray  # (N, K): the features, centred and orthonormal within each patch
     same_contrast: bool
+    n_trends: int
 
     @classmethod
-    def of(cls, features: np.ndarray, labels: np.ndarray, same_contrast: bool = False) -> "Patches":
+    def of(
+        cls,
+        features: np.ndarray,
+        labels: np.ndarray,
+        same_contrast: bool = False,
+        n_trends: int = 0,
+    ) -> "Patches":
         """`features` is (N, K), scaled so that tissue is about one.
 
         With `same_contrast` there is one feature, and a negative correlation counts against a fit.
+        The first `n_trends` features are removed from both images, and earn no score.
         """
         counts = np.bincount(labels)
         labels = (np.cumsum(counts > 0) - 1)[labels].astype(np.int32)
         counts = counts[counts > 0]
         features = np.ascontiguousarray(features, np.float32)
-        return cls(labels, counts, _orthonormal(features, labels, counts), same_contrast)
+        return cls(labels, counts, _orthonormal(features, labels, counts), same_contrast, n_trends)
 
     def score(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """The score of values scaled like the features, and its derivative by each value."""
-        return _score(values, self.labels, self.counts, self.basis, self.same_contrast)
+        return _score(
+            values, self.labels, self.counts, self.basis, self.same_contrast, self.n_trends
+        )
 
 
 @njit(cache=True, fastmath=True)
@@ -82,7 +92,12 @@ def _orthonormal(features: np.ndarray, labels: np.ndarray, counts: np.ndarray) -
 
 @njit(cache=True, fastmath=True)
 def _score(
-    values: np.ndarray, labels: np.ndarray, counts: np.ndarray, basis: np.ndarray, signed: bool
+    values: np.ndarray,
+    labels: np.ndarray,
+    counts: np.ndarray,
+    basis: np.ndarray,
+    signed: bool,
+    n_trends: int,
 ) -> tuple[float, np.ndarray]:
     n_points, n_features = basis.shape
     means, squares = np.zeros(len(counts)), np.zeros(len(counts))
@@ -99,16 +114,18 @@ def _score(
     for patch, count in enumerate(counts):
         means[patch] /= count
         variance = squares[patch] + count * (_FLAT**2 - means[patch] ** 2)
-        sign = -1.0 if signed and slopes[patch, 0] < 0 else 1.0
+        for k in range(n_trends):
+            variance -= slopes[patch, k] ** 2
+        sign = -1.0 if signed and slopes[patch, n_trends] < 0 else 1.0
         explained = 0.0
-        for k in range(n_features):
+        for k in range(n_trends, n_features):
             explained += sign * slopes[patch, k] ** 2 / variance
         share = count / n_points
         score -= share * np.log(1 - explained / (1 + _SLACK))
         gain = 2 * share / ((1 + _SLACK - explained) * variance)
         shrink[patch] = gain * explained
         for k in range(n_features):
-            slopes[patch, k] *= gain * sign
+            slopes[patch, k] *= gain * (explained if k < n_trends else sign)
 
     derivative = np.empty(n_points, np.float32)
     for n in range(n_points):

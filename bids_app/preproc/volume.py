@@ -178,3 +178,6 @@ class Volume:
         """A soft mask whose edge lies about `distance_mm` outside this one's."""
         # One standard deviation outside a flat edge, a blurred mask has fallen to 0.16.
         return self.holding(np.clip(self.blurred(distance_mm).data / 0.32, 0, 1))
+
+    def shrunk(self, distance_mm: float) -> "Volume":
+        return self.holding(1 - self.holding(1 - self.data).grown(distance_mm).data)

@@ -144,7 +144,7 @@ def run_section(
         Plot(
             f"{label}_nuclei",
             _close_ups(geometry, correction, atlas),
-            "Each nucleus (blue) on the run's corrected mean, in axial and sagittal template planes.",
+            "Each nucleus (blue) on the run's corrected mean, in the template's planes.",
         ),
         Table(table, "Coverage, temporal signal-to-noise ratio, and the shift by each stage."),
         _stages((*(session.stages if session else ()), *geometry.stages)),
