@@ -164,6 +164,9 @@ def describe_person(output_dir: Path, label: str, runs: dict[str, RunSummary]) -
             RunRecord(
                 stem=f"sub-{label}_task-{TASK}_{name}",
                 n_volumes=summary.signal.shape[1],
+                fieldmap=None,
+                whole_brain=False,
+                physio_regressors=0,
                 mean_fd_mm=0.1,
                 outlier_fraction=0.02,
                 registration=[{"stage": "Slab to T1w", "score_after": 0.8}],
@@ -176,5 +179,10 @@ def describe_person(output_dir: Path, label: str, runs: dict[str, RunSummary]) -
     task = TaskRecord(
         paradigm=TASK, behaviour_models=(), trialwise_models=(), contrasts=contrasts, runs=records
     )
-    record = Record(status="finished", space=miniature_atlas().space, tasks={TASK: task})
+    record = Record(
+        status="finished",
+        versions={"voi7t": "simulated"},
+        space=miniature_atlas().space,
+        tasks={TASK: task},
+    )
     return Finished(output_dir, label, record)

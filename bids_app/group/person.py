@@ -49,7 +49,7 @@ def reduce_person(
             run=label, dof=float(runs[label].dof)
         )
         for label, table in mse.items()
-    )
+    ).dropna(subset="mse_adjusted")
     tables = (
         coverage,
         errors,

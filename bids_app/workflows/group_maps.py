@@ -1,6 +1,5 @@
 """The group's maps: one model and contrast at a time, from files to files."""
 
-import json
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from behaviour.atomic import write_text
+from behaviour.atomic import write_json
 from behaviour.problems import refuse
 from bids_app.atlas import Atlas
 from bids_app.dataset import names
@@ -124,7 +123,7 @@ def _save(
             volume = unpack(values.astype(np.float32), maps.mask, fill=0)
             save_image(path, nib.Nifti1Image(volume, affine))
             sidecar = {"Description": _STATISTICS[stat], "Term": term} | shared
-            write_text(path.with_suffix("").with_suffix(".json"), json.dumps(sidecar, indent=2))
+            write_json(path.with_suffix("").with_suffix(".json"), sidecar)
 
 
 def _view(maps: GroupMaps, affine: np.ndarray, atlas: Atlas) -> MapView:
