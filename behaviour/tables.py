@@ -70,7 +70,9 @@ def _inert(value: object) -> object:
 
 
 def _rows(content: str, delimiter: str) -> dict[int, list[str]]:
-    reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(content), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     try:
         return {reader.line_num: row for row in reader if any(map(str.strip, row))}
     except csv.Error as error:
@@ -115,7 +117,7 @@ def _cells(content: str) -> pd.DataFrame:
 
 def _with_numbers(cells: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
     table = cells.copy()
-    with_commas = {}
+    numeric = {}
     for name in cells.columns.difference(list(text)):
         given = cells[name].dropna()
         distinct = given.drop_duplicates().str.replace("\N{MINUS SIGN}", "-")
@@ -123,22 +125,22 @@ def _with_numbers(cells: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
         numbers = pd.to_numeric(distinct.mask(comma, distinct.str.replace(",", ".")), "coerce")
         if numbers.isna().any():
             continue
-        if comma.any():
-            with_commas[name] = distinct
+        numeric[name] = distinct
         # Python's float is exact, so that what we wrote reads back unchanged.
         if numbers.dtype.kind == "f":
             numbers = distinct.str.replace(",", ".").map(float)
         spelled = dict(zip(given.drop_duplicates(), numbers, strict=True))
         table[name] = pd.to_numeric(cells[name].map(spelled))
-    if with_commas:
-        _refuse_ambiguous_commas(pd.concat(with_commas))
+    if numeric:
+        _refuse_ambiguous_commas(pd.concat(numeric))
     return table
 
 
 def _refuse_ambiguous_commas(values: pd.Series) -> None:
     """`values` are indexed by (column, line). 1,234 needs another value to show what it means."""
     commas = values[values.str.contains(",")]
-    if commas.str.fullmatch(_THOUSANDS).all() or values.str.contains(".", regex=False).any():
+    with_points = values.str.contains(".", regex=False).any()
+    if len(commas) and (with_points or commas.str.fullmatch(_THOUSANDS).all()):
         (name, line), value = next(iter(commas.items()))
         raise refuse(
             f"Line {line}, column {name}: the comma in {value} may mark decimals or thousands.",

@@ -1,7 +1,7 @@
 """What a page can hold. All text is escaped when the page is written."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -41,3 +41,11 @@ Block = str | Notice | Table | Plot
 class Section:
     title: str
     blocks: Sequence[Block]
+
+    def within(self, part: str) -> "Section":
+        """The section with `part` before its title and figure names, for pages with several."""
+        blocks = [
+            replace(block, name=f"{part}_{block.name}") if isinstance(block, Plot) else block
+            for block in self.blocks
+        ]
+        return Section(f"{part}: {self.title}", blocks)

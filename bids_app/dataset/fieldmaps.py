@@ -95,8 +95,7 @@ def _matches(index: Index, run: File, available: list[Linked]) -> tuple[list[Lin
         return intended, None
     if unlinked := [linked for linked in same_visit if not linked.targets]:
         return unlinked, "No sidecar links a fieldmap to the run, so its session's one was used."
-    cause = "No fieldmap is linked to the run" if same_visit else "There is no fieldmap"
-    return [], f"{cause}, so distortion was not corrected."
+    return [], "The session's fieldmaps are linked to other runs only." if same_visit else None
 
 
 def _linked(index: Index, files: list[File], fieldmap: Fieldmap) -> Linked:

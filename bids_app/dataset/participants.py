@@ -9,7 +9,7 @@ from bids_app.dataset.epi import Epi, describe_epi, describe_timing
 from bids_app.dataset.fieldmaps import Fieldmap, Linked, fieldmap_for, find_fieldmaps
 from bids_app.dataset.index import File, Index
 from bids_app.dataset.recordings import RecordingFile, find_recordings
-from bids_app.dataset.references import SLAB_BELOW_MM, find_sbref, find_whole_brain
+from bids_app.dataset.references import find_sbref, find_whole_brain
 from bids_app.nifti import inspect_image, orientation_note
 from bids_app.physio import Timing
 from bids_app.settings import Selection
@@ -217,11 +217,9 @@ def _run(index: Index, file: File, fieldmaps: list[Linked] | None, selection: Se
             sbref = find_sbref(index, file, bold)
         if "wholebrain" not in selection.ignore:
             whole_brain = find_whole_brain(index, file, bold)
-    if whole_brain is None and bold.coverage_mm < SLAB_BELOW_MM:
-        notes.append("With no whole-brain EPI, the slab was registered straight to the T1w.")
     with collecting(problems):
         if "fieldmaps" in selection.ignore:
-            notes.append("Fieldmaps were ignored as asked, so distortion was not corrected.")
+            notes.append("Fieldmaps were ignored as asked.")
         elif fieldmaps is not None:
             epis = [epi for epi in (bold, sbref, whole_brain) if epi]
             fieldmap, note = fieldmap_for(index, file, epis, fieldmaps)

@@ -4,7 +4,6 @@ from behaviour.problems import ExitCode, refuse
 from bids_app.dataset.epi import Epi, describe_epi
 from bids_app.dataset.index import File, Index
 
-SLAB_BELOW_MM = 90
 _WIDER_BY = 1.3
 
 

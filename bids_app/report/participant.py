@@ -1,7 +1,6 @@
 """The sections of a participant's report that span its stages."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
 import nibabel as nib
 import numpy as np
@@ -89,20 +88,6 @@ def maps_section(
         "(uncorrected). Darker grey was scanned. Left is left."
     )
     return Section(f"task-{task}: maps", [Plot(f"task-{task}_maps", figure, caption)])
-
-
-def of_task(task: str, sections: Sequence[Section]) -> list[Section]:
-    """Put the task in titles and figure names, so that two tasks do not collide."""
-    return [
-        Section(
-            f"task-{task}: {section.title}",
-            [
-                replace(b, name=f"task-{task}_{b.name}") if isinstance(b, Plot) else b
-                for b in section.blocks
-            ],
-        )
-        for section in sections
-    ]
 
 
 def inputs_section(person: Participant) -> Section:

@@ -1,6 +1,7 @@
 """A whole simulated study, written as a BIDS dataset with its truth under `sourcedata`."""
 
 import logging
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -53,9 +54,13 @@ def simulate_study(folder: Path, plan: Plan, atlas: Atlas, n_threads: int = 1) -
     numbers = range(1, plan.protocol.n_participants + 1)
     agents = [_play(plan, number) for number in numbers]
     phantom = make_phantom(atlas)
-    with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(lambda n, a: _scan(folder, plan, atlas, phantom, n, a), numbers, agents))
-    _describe(folder, plan, [f"sub-{number:02d}" for number in numbers])
+    try:
+        with ThreadPoolExecutor(n_threads) as pool:
+            list(pool.map(lambda n, a: _scan(folder, plan, atlas, phantom, n, a), numbers, agents))
+        _describe(folder, plan, [f"sub-{number:02d}" for number in numbers])
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)  # It was empty, so all that it holds is ours.
+        raise
 
 
 def _play(plan: Plan, number: int) -> "behaviour.simulation.Simulation":

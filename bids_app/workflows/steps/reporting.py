@@ -112,7 +112,10 @@ def _task_sections(name: str, task: TaskResults, atlas: Atlas, study: Study) -> 
         contrast: load_image(path) for (model, contrast), path in z_maps.items() if model == best
     }
     choices = behaviour.person_report(results, study.behaviour).sections if results else []
-    return [sections.maps_section(name, best, shown, atlas), *sections.of_task(name, choices)]
+    return [
+        sections.maps_section(name, best, shown, atlas),
+        *(s.within(f"task-{name}") for s in choices),
+    ]
 
 
 def _run_sections(results: RunResults, anatomy: "preproc.Anatomy", atlas: Atlas) -> list[Section]:
