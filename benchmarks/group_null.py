@@ -54,7 +54,7 @@ def roi_study(
 
     `varied` adds noise shared by a run's voxels, and true effects that differ between people.
     """
-    shape = (n_people, RUNS_FOR_PEOPLE[n_people], len(factor))
+    shape = (n_people, RUNS_FOR_PEOPLE.get(n_people, 2), len(factor))
     sd = np.exp(
         0.3 * rng.normal(size=(n_people, 1, 1)) + 0.2 * rng.normal(size=shape[2]) @ factor.T
     )
@@ -68,7 +68,8 @@ def roi_study(
     effect[height_mm < edge_mm[..., None]] = np.nan
     cells = stack_cells([person_cells(*person) for person in zip(effect, variance, strict=True)])
     model, mean = CrossedModel(cells, pd.DataFrame(np.ones(n_people))), np.ones((1, 1))
-    return {"p": model.fit(mean)[0].p, "p_wald": model.fit(mean, reml=False)[0].p}
+    (reml,), (ml,) = model.fit(mean), model.fit(mean, reml=False)
+    return {"p": reml.limited_to(n_people - 1).p, "p_unlimited": reml.p, "p_wald": ml.p}
 
 
 def smooth_volumes(rng: np.random.Generator, count: int, fwhm_voxels: float) -> np.ndarray:
@@ -154,7 +155,7 @@ Study = Callable[[np.random.Generator], dict[str, float]]
 
 
 def roi_conditions() -> Iterator[tuple[str, Study]]:
-    for n, name, fwhm_mm, varied in product(RUNS_FOR_PEOPLE, SEMI_AXES_MM, (1.5, 4), (False, True)):
+    for n, name, fwhm_mm, varied in product((8, 20, 3), SEMI_AXES_MM, (1.5, 4), (False, True)):
         points = bilateral_points(SEMI_AXES_MM[name])
         factor = smooth_noise_factor(points, fwhm_mm)
         label = f"{n} people, {name} ({len(points)} voxels), FWHM {fwhm_mm} mm, varied {varied}"

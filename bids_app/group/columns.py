@@ -18,7 +18,7 @@ ROIS = {
     "estimate": "Percent signal change, from effect ~ 1 + (1|subject) + (1|voxel) with weights "
     "1/variance, by REML. Where there is no test, the average of people's weighted means.",
     "se": "The estimate's standard error.",
-    "df": "Satterthwaite's degrees of freedom.",
+    "df": "Satterthwaite's degrees of freedom, but at most the people less the design's columns.",
     "p": "Two-sided, from t with df degrees of freedom.",
     "p_bonferroni": _FAMILY,
     "p_wald": "The paper's test (maximum likelihood, Wald z), uncorrected. It is too liberal.",
@@ -26,6 +26,7 @@ ROIS = {
     "n_voxels": "Template voxels that at least one person covers.",
     "ci_low": "Lower end of the 95% confidence interval.",
     "ci_high": "Upper end of the 95% confidence interval.",
+    "df_satterthwaite": "The degrees of freedom without that limit, as lmerTest gives them.",
     "subject_sd": "Standard deviation of people's intercepts, in percent signal change.",
     "voxel_sd": "Standard deviation of voxels' intercepts, in percent signal change.",
     "singular": "Whether one of these two was estimated as zero.",

@@ -101,7 +101,7 @@ def voxelwise_z(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     """t as z, where each voxel (the last axis) has its own whole number of degrees of freedom."""
     z = np.empty(t.shape)
     for value in np.flatnonzero(np.bincount(df.astype(int))):
-        z[..., df == value] = t_to_z(t[..., df == value], value)
+        z[..., df == value] = t_to_z(t[..., df == value], float(value))
     return z
 
 

@@ -75,7 +75,8 @@ def _fit(
     contrasts = design.contrasts.to_numpy()
     fits, paper = model.fit(contrasts), model.fit(contrasts, reml=False)
     results = [
-        vars(fit) | {"term": term, "p_wald": wald.p}
+        vars(fit.limited_to(len(subjects) - contrasts.shape[1]))
+        | {"term": term, "p_wald": wald.p, "df_satterthwaite": fit.df}
         for term, fit, wald in zip(design.contrasts.index, fits, paper, strict=True)
     ]
     return results, list(zip(subjects, fits[0].subject_estimates, means, strict=True))

@@ -76,8 +76,8 @@ class RunSummary:
 
     def coverage(self) -> dict[str, float]:
         """The share of each region's template voxels that has an unsmoothed estimate."""
-        seen = measured(self.effect[UNSMOOTHED], self.variance[UNSMOOTHED]).any(axis=0)
-        return {region: float(seen[span].mean()) for region, span in self.spans.items()}
+        seen = measured(self.effect[UNSMOOTHED], self.variance[UNSMOOTHED])
+        return {r: float(seen[:, span].any(axis=0).mean()) for r, span in self.spans.items()}
 
 
 def summarise_run(

@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from behaviour.problems import InputError
 from benchmarks.group_simulation import TASK, make_agent, miniature_atlas, scan, write_person
@@ -74,8 +75,9 @@ def test_the_tables_are_the_public_roi_model_of_every_run_and_voxel(group, scans
             rows.append(pd.DataFrame(values).assign(subject=subject).reset_index(names="voxel"))
     reml, ml = (fit_roi_model(pd.concat(rows), reml) for reml in (True, False))
     row = table(group, name).set_index(["model", "roi", "contrast"]).loc["linear", "SN", "vosSum"]
-    expected = [reml.estimate, reml.se, reml.df, reml.p, min(1, 3 * reml.p), ml.p]
-    columns = ["estimate", "se", "df", "p", "p_bonferroni", "p_wald"]
+    p = 2 * stats.t.sf(abs(reml.estimate) / reml.se, min(reml.df, 19))
+    expected = [reml.estimate, reml.se, reml.df, p, min(1, 3 * p), ml.p]
+    columns = ["estimate", "se", "df_satterthwaite", "p", "p_bonferroni", "p_wald"]
     assert list(row[columns]) == pytest.approx(expected, rel=1e-3)
 
 
