@@ -1,29 +1,55 @@
 """What a model would absorb from noise alone.
 
-No whitening is perfect, and what is left favours the candidate with the slowest regressors in every
-voxel of every person. The expected advantage is estimated here as a weighted sum of a voxel's
-squared residuals. It is linear in them, so it stays unbiased however voxels differ and however many
-are averaged.
+No whitening is perfect, and what is left favours the same candidate in every voxel of every person.
+The expected advantage is estimated here as a weighted sum of a voxel's squared residuals. It is
+linear in them, so it stays unbiased however voxels differ and however many are averaged.
 """
 
-import numpy as np
+from collections.abc import Iterator, Sequence
 
-from bids_app.glm.spectrum import Frequencies
+import numpy as np
+from scipy import fft
+
+from bids_app.glm.spectrum import Frequencies, cosine_transform
+
+_WAVES_PER_BLOCK = 256
 
 
 def chance_weights(
-    profiles: np.ndarray, spectrum: np.ndarray, frequencies: Frequencies
+    directions: Sequence[np.ndarray], spectrum: np.ndarray, frequencies: Frequencies
 ) -> np.ndarray:
-    """Weights w (frequency x profiles) with E[Σ w r²] = Σ profile × the voxel's true spectrum.
+    """Weights w (frequency x directions) such that Σ w r² has the expectation of |D'y|².
 
-    This holds for any true spectrum that is `spectrum` times a piecewise linear function.
+    Each D is frequency x columns. This holds for any stationary noise y whose spectrum is
+    `spectrum` times a piecewise linear function, and its residuals r.
     """
-    dof = frequencies.dof
-    tents = frequencies.tents(max(2, round(np.sqrt(dof.sum()))))
-    probes, shapes = tents / spectrum[:, None], tents * spectrum[:, None]
-    probe_grams, shape_grams = (
-        np.stack([frequencies.gram(column).ravel() for column in columns.T])
-        for columns in (probes, shapes)
+    tents = frequencies.tents(max(2, round(1.5 * np.sqrt(frequencies.dof.sum()))))
+    basis, probes, shapes, stacked = (
+        array.astype(np.float32)
+        for array in (
+            frequencies.basis,
+            tents * (frequencies.live / spectrum)[:, None],
+            tents * spectrum[:, None],
+            np.hstack(directions),
+        )
     )
-    response = (shapes.T * (2 * dof - 1)) @ probes + shape_grams @ probe_grams.T
-    return probes @ np.linalg.lstsq(response, shapes.T @ profiles, rcond=1e-6)[0]
+    response = np.zeros((tents.shape[1], tents.shape[1]))
+    absorbed = np.zeros((tents.shape[1], stacked.shape[1]))
+    for at, waves in _waves(len(spectrum)):
+        absorbed += shapes[at].T @ np.square(waves @ stacked)
+        waves -= waves @ basis @ basis.T
+        response += shapes[at].T @ (np.square(waves, out=waves) @ probes)
+    totals = absorbed.reshape(len(absorbed), len(directions), -1).sum(axis=2)
+    return probes @ np.linalg.lstsq(response, totals, rcond=1e-5)[0]
+
+
+def _waves(n: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks of cosines and of sines, as rows in the cosine basis, with their frequencies.
+
+    Stationary noise has both in equal measure. Cosines alone would overstate it at the run's ends.
+    """
+    for start in range(0, n, _WAVES_PER_BLOCK):
+        at = np.arange(start, min(start + _WAVES_PER_BLOCK, n))
+        cosines = np.eye(len(at), n, start, np.float32)
+        yield np.minimum(at + 1, n - 1), cosine_transform(fft.idst(cosines, norm="ortho"), axis=1)
+        yield at, cosines

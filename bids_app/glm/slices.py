@@ -16,6 +16,7 @@ from bids_app.physio.regressors import Physio
 from bids_app.series import Series, slice_spans
 
 _BLOCK_VOXELS = 512
+_NEGLIGIBLE_LOSS = 0.03
 
 
 class SliceDesigns:
@@ -48,12 +49,21 @@ class SliceDesigns:
     def joint(self, index: int, weights: Mapping[int, float]) -> tuple[JointDesign, float]:
         """The design for a mean of slices round `index`, and the degrees of freedom lost besides.
 
-        Those went on the parts of the neighbours' physiology that this slice's does not span.
+        The neighbours have lost their own physiological directions, which leaves the mean's noise
+        uneven there. The main such directions join the nuisance, and the rest are counted as lost.
         """
-        own = self.physio[index]
-        foreign = [np.sum(project_out(own, self.physio[k]) ** 2) for k in weights]
-        lost_dof = float(np.average(foreign, weights=np.square(list(weights.values()))))
-        return join_designs(self.mixed(weights), self.nuisance_of(index)), lost_dof
+        nuisance, shares = self.nuisance_of(index), np.square(list(weights.values()))
+        foreign = np.hstack(
+            [
+                project_out(self.physio[index], self.physio[other]) * np.sqrt(share)
+                for other, share in zip(weights, shares / shares.sum(), strict=True)
+            ]
+        )
+        losses, directions = np.linalg.eigh(foreign.T @ foreign)
+        spare = len(nuisance) * 2 // 3 - nuisance.shape[1] - self.raw.shape[2]
+        main = (losses > _NEGLIGIBLE_LOSS) & (np.arange(len(losses))[::-1] < spare)
+        nuisance = np.hstack([nuisance, foreign @ directions[:, main] / np.sqrt(losses[main])])
+        return join_designs(self.mixed(weights), nuisance), float(losses[~main].sum())
 
 
 def _distinct_events(task: Task) -> tuple[list[pd.DataFrame], dict[str, dict[str, int]]]:

@@ -51,7 +51,7 @@ class Frequencies:
         """Frequency x `count` linear interpolation weights, for knots even in `position`."""
         scaled = (self.position - self.position[self.live][0]).clip(0)
         knots = scaled[:, None] / scaled[-1] * (count - 1) - np.arange(count)
-        return (1 - np.abs(knots)).clip(0) * self.live[:, None]
+        return (1 - np.abs(knots)).clip(0)
 
     def bands(self, count: int) -> np.ndarray:
         """Frequency x `count` indicators of adjacent bands, even in `position`."""

@@ -87,8 +87,9 @@ def weigh_spectra(
         project_out(orthonormal(factor @ model.basis), np.eye(design.n_task))
         for model in design.models.values()
     ]
-    profiles = np.column_stack([common * np.sum((influence @ o) ** 2, axis=1) for o in outside])
-    chance = chance_weights(profiles, spectra.common, frequencies) / (1 - lost_dof / design.dof)
+    to_coordinates = influence * np.sqrt(common)[:, None]
+    chance = chance_weights([to_coordinates @ o for o in outside], spectra.common, frequencies)
+    chance /= 1 - lost_dof / design.dof
 
     basis, weights, to_chance, to_update = (
         array.astype(y.dtype)
@@ -96,7 +97,7 @@ def weigh_spectra(
             frequencies.basis,
             spectra.weights,
             chance,
-            influence * np.sqrt(common)[:, None],
+            to_coordinates,
         )
     )
     parts = []
