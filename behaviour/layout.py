@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from behaviour.problems import Problem
+
 
 def words(table: pd.DataFrame, column: str) -> pd.Series:
     """A column as trimmed lower-case text, empty where missing."""
@@ -36,3 +38,43 @@ def in_time_order(table: pd.DataFrame, episode: str, *clocks: str) -> pd.DataFra
     )
     clock = [numbers(table, name).to_numpy() for name in clocks if name in table][:1]
     return numbered.iloc[np.lexsort([*clock, numbered.episode_id])]
+
+
+def flag(
+    table: pd.DataFrame, wrong: pd.Series | np.ndarray, column: str, fault: str, remedy: str
+) -> list[Problem]:
+    """One problem for all the `wrong` rows of a column, named by the table's index."""
+    found = table.loc[np.asarray(wrong, bool), column].sort_index()
+    if found.empty:
+        return []
+    value = "n/a" if pd.isna(found.iloc[0]) else str(found.iloc[0])[:40]
+    others = ", ".join(map(str, found.index[1:4])) + (" and more" if len(found) > 4 else "")
+    also = f" The same holds on line {others}." if others else ""
+    return [Problem(f"Line {found.index[0]}, column {column}: {value} {fault}.{also}", remedy)]
+
+
+def flag_non_numbers(table: pd.DataFrame, *columns: str) -> list[Problem]:
+    return [
+        problem
+        for column in columns
+        if column in table
+        for problem in flag(
+            table,
+            table[column].notna() & numbers(table, column).isna(),
+            column,
+            "is not a number",
+            "Give a number, or n/a.",
+        )
+    ]
+
+
+def flag_missing(table: pd.DataFrame, among: pd.Series, *columns: str) -> list[Problem]:
+    """Problems for the `columns` that exist but have no value on some of the rows `among`."""
+    return [
+        problem
+        for column in columns
+        if column in table
+        for problem in flag(
+            table, among & table[column].isna(), column, "leaves it unknown", "Fill it in."
+        )
+    ]

@@ -17,6 +17,13 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(axis=-2, keepdims=True))
 
 
+def softmax_residual(logits: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """The cross-entropy's gradient in the logits (options, choices), given one-hot choices."""
+    weights = np.exp(logits - logits.max(axis=0))
+    weights /= weights.sum(axis=0)
+    return weights - taken
+
+
 def cross_entropy(logits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Each choice's loss in nats."""
     return -log_softmax(logits)[..., chosen, np.arange(len(chosen))]

@@ -1,7 +1,7 @@
 """Models of choice. A new one subclasses `VoiModel` (any paradigm) or `Model` (one paradigm)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,6 +22,8 @@ class Estimate:
     space: Space
     point: np.ndarray
     converged: bool
+    #: Other modes that fit about as well.
+    rivals: Iterable[np.ndarray] = ()
 
     @property
     def values(self) -> dict[str, float]:
@@ -35,6 +37,7 @@ class Model(ABC):
     paradigms: tuple[str, ...] = ("dots", "bandit")
     #: Whether `columns` gives the paradigm's modulators, so that the model can enter a GLM.
     yields_modulators: bool = False
+    needs_binary_rewards: bool = False
     #: Fitted numbers besides the named parameters.
     n_weights: int = 0
 
@@ -55,11 +58,8 @@ class Model(ABC):
     def estimate(self, task: Task, subsets: np.ndarray, seed: int) -> list[Estimate]:
         """One independent fit for each row of `subsets`, a mask (fits, choices)."""
         likelihood = without_aliases(self.likelihood(task, Space(self.all_parameters(task))))
-        points, converged = find_modes(likelihood, subsets, seed)
-        return [
-            Estimate(self, likelihood.space, point, bool(done))
-            for point, done in zip(points, converged, strict=True)
-        ]
+        modes = find_modes(likelihood, subsets, seed)
+        return [Estimate(self, likelihood.space, *mode) for mode in modes]
 
 
 class VoiModel(Model):

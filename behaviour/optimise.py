@@ -1,23 +1,34 @@
 """The one fitter: damped Fisher scoring from several starts, with all folds side by side."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from behaviour.likelihood import Likelihood
 
-_DRAWS = 48
-_STARTS = 3
-_RACE_STEPS = 6
+_DRAWS = 64
+_STARTS = 8
+_RACE_STEPS = 8
+#: Starts this far behind after the race are dropped.
+_RACE_MARGIN_NATS = 6.0
+#: Another mode is a rival if its posterior density is within this of the best.
+_RIVAL_NATS = 2.0
 _MAX_STEPS = 200
 _TOLERANCE_NATS = 1e-7
 _STALL_NATS = 1e-2
 
 
-def find_modes(
-    likelihood: Likelihood, subsets: np.ndarray, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior mode for each subset of choices, and whether its search converged.
+class Mode(NamedTuple):
+    """`rivals` (any number, parameters) are the starts' ends that fit about as well."""
+
+    point: np.ndarray
+    converged: bool
+    rivals: np.ndarray
+
+
+def find_modes(likelihood: Likelihood, subsets: np.ndarray, seed: int) -> list[Mode]:
+    """The posterior mode for each subset of choices.
 
     Each subset picks its own starts, so that a fold learns nothing from the choices it leaves out.
     """
@@ -27,9 +38,16 @@ def find_modes(
     starts = draws[np.argsort(scores + likelihood.penalty(draws), axis=1)[:, :_STARTS]]
     masks = np.repeat(subsets, _STARTS, axis=0)
     points, cost, _ = descend(likelihood, np.concatenate(starts), masks, _RACE_STEPS)
-    leaders = cost.reshape(-1, _STARTS).argmin(axis=1) + _STARTS * np.arange(len(subsets))
-    points, _, converged = descend(likelihood, points[leaders], subsets)
-    return points, converged
+    cost = cost.reshape(-1, _STARTS)
+    going = np.flatnonzero(cost <= cost.min(axis=1, keepdims=True) + _RACE_MARGIN_NATS)
+    points, cost, converged = descend(likelihood, points[going], masks[going])
+    modes = []
+    for subset in range(len(subsets)):
+        own = np.flatnonzero(going // _STARTS == subset)
+        best = own[cost[own].argmin()]
+        rivals = own[converged[own] & (cost[own] < cost[best] + _RIVAL_NATS)]
+        modes.append(Mode(points[best], bool(converged[best]), points[rivals]))
+    return modes
 
 
 def descend(

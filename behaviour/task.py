@@ -57,8 +57,11 @@ class Task(ABC):
     ) -> np.ndarray:
         """Logits (..., options, choices): staying, then the switches, then any other options.
 
-        They are linear in `stay` and `switch`, with one gain for both.
+        They are linear in `stay` and `switch`, with the slope `voi_gain`.
         """
+
+    @abstractmethod
+    def voi_gain(self, values: Values) -> np.ndarray: ...
 
     @abstractmethod
     def columns(

@@ -1,6 +1,25 @@
 """Populations of plausible agents: tens of samples and one or two switches in a trial."""
 
+import numpy as np
+
 from behaviour.parameters import Parameter
+from behaviour.problems import refuse
+from behaviour.settings import FormulaSettings
+from behaviour.simulation import draw_person
+from behaviour.voi.formula import BUILT_IN, Formula
+
+#: Two functions unlike any built-in one, for testing that the network learns what it is shown.
+_OTHERS = {
+    "threshold": FormulaSettings(
+        stay="0.25 + 0.4 * sigmoid((36 - n_attended) / 7)",
+        switch="-0.05 + 0.35 * sigmoid((28 - n_unattended) / 7)",
+    ),
+    "product": FormulaSettings(
+        stay="0.2 + 0.6 * exp(-n_attended * n_unattended / 900)",
+        switch="-0.15 + 0.6 * tanh(n_attended / 30) * exp(-n_unattended / 60)",
+    ),
+}
+GENERATING_FUNCTIONS = ("symbolic", "ucb", *_OTHERS)
 
 COGNITION = (
     Parameter("omega", 0.6, 0.4, "unit"),
@@ -34,4 +53,12 @@ POPULATIONS = {
         Parameter("b3_later", -0.63, 0.02),
         Parameter("b4_later", 3.0, 0.12, "positive"),
     ),
-}
+} | dict.fromkeys(_OTHERS, (*COGNITION, NO_SWITCH_COST))
+
+
+def draw_agent(model: str, rng: np.random.Generator) -> tuple[Formula, dict[str, float]]:
+    if model not in POPULATIONS:
+        raise refuse(
+            f"No dot-task agent is called {model!r}.", f"Choose one of: {', '.join(POPULATIONS)}."
+        )
+    return Formula(model, (BUILT_IN | _OTHERS)[model]), draw_person(POPULATIONS[model], rng)

@@ -44,6 +44,7 @@ class DotTask(Task):
     voi_is_relative = False
     voi_scale = 1.0
     count_scale = float(N_DOTS)
+    n_options = 4
 
     seen: Seen
     rows: np.ndarray = field(default_factory=_none)
@@ -72,9 +73,12 @@ class DotTask(Task):
     def logits(
         self, values: Values, beliefs: Beliefs, stay: np.ndarray, switch: np.ndarray
     ) -> np.ndarray:
-        gain = 1 / values["tau"]
+        gain = self.voi_gain(values)
         lead = (beliefs.stay.mu_attended - beliefs.stay.mu_unattended) * gain
         return join_options(stay * gain, (switch - values["kappa"]) * gain, lead, -lead)
+
+    def voi_gain(self, values: Values) -> np.ndarray:
+        return 1 / values["tau"]
 
     def columns(
         self, values: Values, beliefs: Beliefs, stay: np.ndarray, switch: np.ndarray
@@ -84,7 +88,17 @@ class DotTask(Task):
             "voi_switch": switch[0],
             "mu_attended": beliefs.stay.mu_attended[0],
             "mu_unattended": beliefs.stay.mu_unattended[0],
+            "first_visit": self.seen.first_visit,
         }
+
+    def features(self) -> np.ndarray:
+        """The objective state (choices, features), scaled for a network with no belief model."""
+        seen = self.seen
+        counts = seen.n_attended, seen.n_unattended, seen.n_blocked, seen.steps_since_switch
+        pairs = (seen.red_attended, seen.n_attended), (seen.red_unattended, seen.n_unattended)
+        attended, unattended = ((1 + red) / (2 + n) - 0.5 for red, n in pairs)
+        shares = attended, unattended * (1 - seen.first_visit)
+        return np.column_stack([*np.divide(counts, N_DOTS), *shares, seen.first_visit])
 
     def notes(self) -> tuple[str, ...]:
         taken = set(ACTION_NAMES[self.chosen[self.scored]])

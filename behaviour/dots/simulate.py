@@ -3,15 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from behaviour.dots.agents import POPULATIONS
+from behaviour.dots.agents import draw_agent
 from behaviour.dots.events import write_events
 from behaviour.dots.play import TIME_LIMIT_S, draw_trials, play, softmax_policy
 from behaviour.dots.trials import annotate, read_task
 from behaviour.model import Model
 from behaviour.parameters import Values
-from behaviour.problems import refuse
-from behaviour.simulation import Simulation, draw_person
-from behaviour.voi.formula import built_in
+from behaviour.simulation import Simulation
 
 THREE_OPTION_SHARE = 0.2
 # Three-option trials last at most 33 s, of which the third patch takes about 4.
@@ -23,16 +21,12 @@ def simulate_runs(
     model: str = "symbolic", seed: int = 0, n_runs: int = 4, duration_s: float = 1500.0
 ) -> Simulation:
     """One person, drawn by `seed`, who plays `n_runs` runs of whole trials."""
-    if model not in POPULATIONS:
-        raise refuse(
-            f"No dot-task agent is called {model!r}.", f"Choose one of: {', '.join(POPULATIONS)}."
-        )
     rng = np.random.default_rng(seed)
-    agent, values = built_in(model), draw_person(POPULATIONS[model], rng)
+    agent, values = draw_agent(model, rng)
     runs = [_run(agent, values, duration_s, rng) for _ in range(n_runs)]
     tasks = map(read_task, runs)
     private = [
-        annotate(run, task, agent.columns(values, task))
+        annotate(run, task.rows, agent.columns(values, task))
         for run, task in zip(runs, tasks, strict=True)
     ]
     return Simulation(values, runs, private)
@@ -40,7 +34,7 @@ def simulate_runs(
 
 def simulate_choices(model: Model, values: Values, n_choices: int, seed: int) -> pd.DataFrame:
     """Two-option trials in four runs, up to the trial that brings the choices to `n_choices`."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, n_choices])
     count = n_choices // 25 + 1
     while True:
         events = _trials(model, values, np.zeros(count, bool), rng)

@@ -29,7 +29,7 @@ def read_moves(table: pd.DataFrame) -> pd.DataFrame:
     return moves.assign(
         move=next_action.where(continues, TIMED_OUT).shift(-1, fill_value=TIMED_OUT),
         is_first_visit=(arrives & continues).groupby(trial.to_numpy()).cumsum() == 0,
-        steps_since_switch=moves.groupby(visit).cumcount(),
+        steps_since_switch=moves.groupby(visit).cumcount().to_numpy(),
         two_options=blocked.groupby(trial.to_numpy()).transform("any"),
     )
 
@@ -44,10 +44,11 @@ def read_task(table: pd.DataFrame) -> DotTask:
         return np.where(on_left, sides, sides[::-1])
 
     n, red = attended_then_not("n"), np.nan_to_num(attended_then_not("red"))
-    context = samples[["n_blocked", "is_first_visit", "steps_since_switch"]].to_numpy(float)
+    red[1] *= ~samples.is_first_visit.to_numpy()
+    context = [numbers(samples, "n_blocked"), samples.is_first_visit, samples.steps_since_switch]
     action = samples.move.to_numpy(int)
     return DotTask(
-        Seen(n[0], red[0], n[1], red[1], *np.ascontiguousarray(context.T)),
+        Seen(n[0], red[0], n[1], red[1], *np.array(context, float)),
         rows=samples.row.to_numpy(),
         chosen=np.where(action == TIMED_OUT, STAY, action),
         scored=action != TIMED_OUT,
@@ -56,12 +57,11 @@ def read_task(table: pd.DataFrame) -> DotTask:
     )
 
 
-def annotate(table: pd.DataFrame, task: DotTask, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+def annotate(table: pd.DataFrame, rows: np.ndarray, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """Every row of `table`, with a model's values on the samples of two-option trials."""
-    added = {}
-    for name, values in {**columns, "first_visit": task.seen.first_visit}.items():
-        added[name] = np.full(len(table), np.nan)
-        added[name][task.rows] = values
+    added = {name: np.full(len(table), np.nan) for name in columns}
+    for name, values in columns.items():
+        added[name][rows] = values
     moves = read_moves(table)
     acted = moves[moves.is_sample & (moves.move != TIMED_OUT)]
     action = np.full(len(table), None, object)

@@ -1,0 +1,5 @@
+"""Gaussian and Bernoulli bandits: Kalman learners, their rivals, and active inference."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

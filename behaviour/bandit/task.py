@@ -1,0 +1,116 @@
+"""A bandit seen as the dot task is: the arm chosen last is attended, and the others are not."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from behaviour.bandit.learner import Learner
+from behaviour.parameters import Parameter, Values
+from behaviour.task import Beliefs, State, Task, join_options
+
+
+@dataclass
+class BanditTask(Task):
+    """Choices in order of time. `arm` counts from 0, and `reward` is NaN where none was seen.
+
+    Arrays (arms, choices) describe the moment before each choice. Logits list the attended arm
+    first and then the others in order; `as_options` puts an array in that order.
+    """
+
+    parameters = (
+        Parameter("value_weight", 1.0, 5.0),
+        Parameter("information_weight", 1.0, 3.0, neutral=1.0),
+    )
+    voi_is_relative = True
+    voi_scale = 5.0
+
+    arm: np.ndarray
+    reward: np.ndarray
+    n_arms: int
+    learner: Learner
+    rows: np.ndarray
+    run: np.ndarray
+    episode: np.ndarray
+
+    def __post_init__(self) -> None:
+        index = np.arange(len(self.arm))
+        # Nothing is attended on a block's first choice, so no model is scored on it.
+        self.scored = np.diff(self.episode, prepend=-1) == 0
+        self._block_start = np.maximum.accumulate(index * ~self.scored)
+        self.position = index - self._block_start
+        self.count_scale = 2.0 * (self.position.max() + 1)
+        attended = np.where(self.scored, np.roll(self.arm, 1), self.arm)
+        arms = np.arange(self.n_arms)[:, None]
+        self.order = np.argsort(arms != attended, axis=0, kind="stable")
+        self.chosen = np.argmax(self.order == self.arm, axis=0)
+        self.pulled = arms == self.arm
+        self.observed = self.pulled & ~np.isnan(self.reward)
+        self.paid = self.observed * np.nan_to_num(self.reward)
+        seen = self.so_far(self.observed), self.so_far(self.paid)
+        self.mean, self.variance = self.learner.posterior(*seen)
+
+    def so_far(self, amounts: np.ndarray) -> np.ndarray:
+        """Sums over the block's earlier choices."""
+        totals = np.cumulative_sum(amounts, axis=-1, include_initial=True, dtype=float)
+        return totals[..., :-1] - totals[..., self._block_start]
+
+    def recur(self, retained: np.ndarray, added: np.ndarray) -> np.ndarray:
+        """x ← retained · x + added after each choice, from zero in each block."""
+        retained, added = np.broadcast_arrays(retained, added)
+        state = np.zeros(added.shape)
+        for before in self._continued:
+            state[..., before + 1] = retained[..., before] * state[..., before] + added[..., before]
+        return state
+
+    def as_options(self, by_arm: np.ndarray) -> np.ndarray:
+        return by_arm[..., self.order, np.arange(len(self.arm))]
+
+    def modulators(self, voi: np.ndarray, value: np.ndarray) -> dict[str, np.ndarray]:
+        """The chosen option's entries of two arrays (options, choices), and its prediction error."""
+        taken = self.chosen, np.arange(len(self.arm))
+        return {"voi": voi[taken], "value": value[taken], "rpe": self.reward - value[taken]}
+
+    def beliefs(self, values: Values) -> Beliefs:
+        return self._beliefs
+
+    def voi_gain(self, values: Values) -> np.ndarray:
+        return values["information_weight"]
+
+    def logits(
+        self, values: Values, beliefs: Beliefs, stay: np.ndarray, switch: np.ndarray
+    ) -> np.ndarray:
+        by_value = values["value_weight"] * self._standard_means
+        return by_value + self.voi_gain(values) * join_options(stay, switch)
+
+    def columns(
+        self, values: Values, beliefs: Beliefs, stay: np.ndarray, switch: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        bonus = self.voi_gain(values) * join_options(stay, switch)
+        return self.modulators(bonus, self.as_options(self.mean))
+
+    def notes(self) -> tuple[str, ...]:
+        if self.chosen.any():
+            return ()
+        return ("This person never changed arm, so the choices cannot say what that is worth.",)
+
+    @cached_property
+    def _continued(self) -> list[np.ndarray]:
+        """For each position in a block, the choices there that another follows."""
+        steps = range(1, self.position.max() + 1)
+        return [np.flatnonzero(self.position == step) - 1 for step in steps]
+
+    @cached_property
+    def _standard_means(self) -> np.ndarray:
+        centred = self.mean - np.mean(self.learner.prior_mean)
+        return self.as_options(centred) / self.learner.reward_sd
+
+    @cached_property
+    def _beliefs(self) -> Beliefs:
+        n, mu = self.as_options(self.so_far(self.pulled)) + 1, self._standard_means
+        first_visit = (self.so_far(self.chosen > 0) == 0)[None].astype(float)
+        n_rest, mu_rest = (each[1:].mean(axis=0, keepdims=True) for each in (n, mu))
+        return Beliefs(
+            State(n[:1], n_rest, mu[:1], mu_rest, first_visit),
+            State(n[:1], n[1:], mu[:1], mu[1:], first_visit),
+        )

@@ -1,0 +1,180 @@
+"""What each `voi7t-behaviour` command does."""
+
+import logging
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+from rich.console import Console
+from rich.progress import Progress
+
+import behaviour
+from behaviour import recovery, store
+from behaviour.bandit.simulate import POPULATIONS
+from behaviour.comparison import groups_of
+from behaviour.fitting import check_models
+from behaviour.inputs import read_inputs
+from behaviour.page import Section
+from behaviour.problems import ExitCode, blaming, refuse
+from behaviour.report.report import Report
+from behaviour.settings import BehaviourSettings
+from behaviour.simulation import Simulation
+from behaviour.study_file import read_study_file
+from behaviour.tables import read_table
+
+log = logging.getLogger(__name__)
+
+
+class _Study(BaseModel):
+    """The BIDS app's study file, whose other tables are that command's to check."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    behaviour: BehaviourSettings = BehaviourSettings()
+    physio: dict = {}
+    glm: dict = {}
+    group: dict = {}
+    output: dict = {}
+
+
+def fit(arguments: Namespace) -> None:
+    settings = _settings(arguments)
+    table = read_inputs(arguments.inputs, settings, arguments.task_id)
+    participants = _participants(arguments, settings, table)
+    check_models(table, arguments.models, settings)
+    store.prepare(arguments.out)
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        bar = progress.add_task("Fitting", total=table.subject.nunique())
+        results = behaviour.fit(
+            table,
+            arguments.models,
+            settings=settings,
+            seed=arguments.seed,
+            n_jobs=arguments.nprocs,
+            on_person=partial(progress.advance, bar),
+        )
+    store.save_results(arguments.out, results, settings, arguments.seed)
+    log.info("Fitted %d people; writing the report.", results.fits.subject.nunique())
+    report = Report([Section("The data", results.notes)], notes=results.notes)
+    report += behaviour.group_report(
+        results,
+        _discovering(settings, enabled=False),
+        arguments.seed,
+        participants,
+        arguments.nprocs,
+    )
+    _finish(arguments, "report.html", "Behaviour", report)
+
+
+def discover(arguments: Namespace) -> None:
+    from behaviour.report.equations import discovery_report
+
+    results, settings = store.load_results(arguments.fitted)
+    if arguments.config:  # the rest must stay as it was when the networks were fitted
+        settings = settings.model_copy(update={"discovery": _settings(arguments).discovery})
+    given = {name: getattr(arguments, name) for name in ("engine", "effort", "held_out_share")}
+    settings = _discovering(settings, **{k: v for k, v in given.items() if v is not None})
+    arguments.out = arguments.out or arguments.fitted
+    store.prepare(arguments.out)
+    found = behaviour.discover(results, settings, arguments.seed, arguments.nprocs)
+    for row in found.equations[found.equations.chosen].itertuples():
+        log.info("%s = %s", row.part, row.equation)
+    _finish(arguments, "discovery.html", "Equation discovery", discovery_report(found, results))
+
+
+def simulate(arguments: Namespace) -> None:
+    model = arguments.model or ("active_inference" if arguments.task == "bernoulli" else "symbolic")
+    people = {
+        f"{number + 1:02d}": _simulate(arguments, model, seed)
+        for number, seed in enumerate(_seeds(arguments))
+    }
+    store.prepare(arguments.out)
+    choices = pd.concat([each.table().assign(subject=who) for who, each in people.items()])
+    store.save_table(arguments.out / "choices.tsv", choices)
+    truth = [
+        (who, model, *item) for who, each in people.items() for item in each.parameters.items()
+    ]
+    columns = ["subject", "model", "parameter", "true_value"]
+    store.save_table(arguments.out / "truth.tsv", pd.DataFrame(truth, columns=columns))
+    log.info("Wrote %s", arguments.out / "choices.tsv")
+
+
+def recover(arguments: Namespace) -> None:
+    from behaviour.report.validation import function_report, model_report
+
+    bandits = [
+        name for name in POPULATIONS if arguments.task == "bernoulli" or name != "active_inference"
+    ]
+    possible = ["linear", "ucb", "symbolic"] if arguments.task == "dots" else bandits
+    if unknown := [name for name in arguments.models or () if name not in possible]:
+        cause = f"There is no {arguments.task} agent called {unknown[0]!r}."
+        raise refuse(cause, f"Choose from: {', '.join(possible)}.", code=ExitCode.USAGE)
+    store.prepare(arguments.out)
+    seeds, report = _seeds(arguments), Report()
+    if arguments.task == "dots":
+        log.info("Recovering four VoI functions.")
+        report += function_report(recovery.recover_functions(seeds, arguments.choices))
+    log.info("Recovering models and parameters.")
+    found = recovery.recover_models(
+        partial(_simulate, arguments), arguments.models or possible, seeds
+    )
+    _finish(arguments, "recovery.html", "Recovery", report + model_report(*found))
+
+
+def optimal(arguments: Namespace) -> None:
+    from behaviour.report.sampling import optimal_report
+
+    given = {name: getattr(arguments, name) for name in ("stay_cost", "switch_cost")}
+    costs = _settings(arguments).optimal.model_copy(
+        update={name: cost for name, cost in given.items() if cost is not None}
+    )
+    store.prepare(arguments.out)
+    _finish(arguments, "optimal.html", "The optimal policy", optimal_report(costs, arguments.seed))
+
+
+def _settings(arguments: Namespace) -> BehaviourSettings:
+    return (read_study_file(arguments.config, _Study) if arguments.config else _Study()).behaviour
+
+
+def _discovering(settings: BehaviourSettings, **changes: Any) -> BehaviourSettings:
+    return settings.model_copy(update={"discovery": settings.discovery.model_copy(update=changes)})
+
+
+def _participants(
+    arguments: Namespace, settings: BehaviourSettings, table: pd.DataFrame
+) -> pd.DataFrame | None:
+    if not settings.groups:
+        return None
+    first = arguments.inputs[0]
+    path = (
+        arguments.participants or (first if first.is_dir() else first.parent) / "participants.tsv"
+    )
+    participants = read_table(path)
+    with blaming(path):
+        for column in settings.groups:
+            groups_of(table.subject.drop_duplicates(), participants, column)
+    return participants
+
+
+def _seeds(arguments: Namespace) -> list[int]:
+    """One for each person, and none shared with a study that has another --seed."""
+    return [arguments.seed * 100_000 + number for number in range(arguments.participants)]
+
+
+def _simulate(arguments: Namespace, model: str, seed: int) -> Simulation:
+    if arguments.task == "dots":
+        duration_s = 60 * (arguments.minutes or 25)
+        return behaviour.dots.simulate_runs(model, seed, arguments.runs or 4, duration_s)
+    duration_s = arguments.minutes and 60 * arguments.minutes
+    return behaviour.bandit.simulate_runs(
+        model, seed, arguments.runs or 1, duration_s, arguments.task
+    )
+
+
+def _finish(arguments: Namespace, page: str, title: str, report: Report) -> None:
+    for note in report.notes:
+        log.info(note)
+    store.save_report(arguments.out / page, title, report)
+    log.info("Wrote %s", arguments.out / page)

@@ -1,0 +1,121 @@
+"""Models compared across people, and parameters compared between groups of people."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from behaviour.exceedance import select_models
+from behaviour.layout import words
+from behaviour.problems import refuse
+from behaviour.results import with_subject
+from behaviour.tables import column_name
+
+MIN_PEOPLE_FOR_TESTS = 3
+_BASELINES = ("linear", "ucb")
+
+
+def compare(fits: pd.DataFrame, baseline: str | None = None) -> pd.DataFrame:
+    """One row for each model, over the people who have a held-out loss under every model.
+
+    The baseline is by default `linear`, else `ucb`, else the first model. With fewer than three
+    people, tests and probabilities are NaN.
+    """
+    losses = by_person(fits, "cv_loss").dropna()
+    baseline = baseline or next((name for name in _BASELINES if name in losses), losses.columns[0])
+    rows = [
+        {"model": model, "n_subjects": len(losses), "cv_loss": losses[model].mean()}
+        | {"baseline": baseline}
+        | _paired(losses[model], losses[baseline])
+        for model in losses
+    ]
+    held_out = -losses * by_person(fits, "n_choices").loc[losses.index]
+    table = pd.DataFrame(rows).join(_selection(held_out), on="model")
+    if "free_energy" in fits:
+        evidence = by_person(fits, "free_energy").dropna(axis=1, how="all").dropna()
+        table["free_energy"] = table.model.map(evidence.mean())
+        table["pxp_free_energy"] = table.model.map(_selection(evidence).pxp)
+    for flag in ("converged", "identified"):
+        if flag in fits:
+            table[f"n_not_{flag}"] = table.model.map(
+                (~is_true(fits[flag])).groupby(fits.model).sum()
+            )
+    return table
+
+
+def compare_pairs(fits: pd.DataFrame) -> pd.DataFrame:
+    """Every pair of models, over the people who have a held-out loss under both."""
+    losses = by_person(fits, "cv_loss")
+    pairs = {(b, a): losses[[b, a]].dropna() for a, b in combinations(losses.columns, 2)}
+    rows = [
+        {"model": model, "baseline": baseline, "n_subjects": len(both)}
+        | _paired(both[model], both[baseline])
+        for (model, baseline), both in pairs.items()
+    ]
+    return pd.DataFrame(rows)
+
+
+def compare_groups(
+    parameters: pd.DataFrame, participants: pd.DataFrame, column: str
+) -> pd.DataFrame:
+    """Kruskal-Wallis tests of each parameter between the groups in one column of participants.tsv."""
+    free = with_subject(parameters[parameters.status != "held"])
+    free = free.assign(group=groups_of(free.subject, participants, column))
+    rows = []
+    for (model, parameter), own in free.groupby(["model", "parameter"], sort=False):
+        groups = dict(list(own.groupby("group").estimate))
+        testable = min(map(len, groups.values())) >= MIN_PEOPLE_FOR_TESTS and own.estimate.std() > 0
+        medians = "; ".join(f"{k}: {v.median():.3g} (n = {len(v)})" for k, v in groups.items())
+        p = stats.kruskal(*groups.values()).pvalue if testable else np.nan
+        rows.append((column, model, parameter, medians, p))
+    table = pd.DataFrame(rows, columns=["grouping", "model", "parameter", "medians", "p"])
+    return table.assign(
+        p_bonferroni=(table.p * table.groupby("model").p.transform("size")).clip(0, 1)
+    )
+
+
+def groups_of(subjects: pd.Series, participants: pd.DataFrame, column: str) -> pd.Series:
+    """Each subject's value in a column of participants.tsv, where a `sub-` prefix is optional."""
+    column = column_name(column)
+    if missing := [name for name in ("participant_id", column) if name not in participants]:
+        raise refuse(f"participants.tsv has no column {missing[0]}.", "Check [behaviour] groups.")
+    ids = participants.participant_id.astype(str).str.removeprefix("sub-")
+    labels = words(participants, column).replace("", None)
+    groups = subjects.str.removeprefix("sub-").map(dict(zip(ids, labels, strict=True)))
+    if groups.nunique() < 2:
+        raise refuse(
+            f"The column {column} of participants.tsv does not split these people into groups.",
+            "Check that participant_id matches the subjects, and that the column has two values.",
+        )
+    return groups
+
+
+def by_person(fits: pd.DataFrame, column: str) -> pd.DataFrame:
+    """One row for each person, and one column for each model in the order fitted."""
+    wide = with_subject(fits).pivot(index="subject", columns="model", values=column)
+    return wide[fits.model.unique()].astype(float)
+
+
+def is_true(flags: pd.Series) -> pd.Series:
+    """Flags as booleans, whether they are fresh or were read back from a table as text."""
+    return flags.astype(str).str.lower() == "true"
+
+
+def _paired(model: pd.Series, baseline: pd.Series) -> dict[str, float]:
+    difference = model - baseline
+    testable = len(difference) >= MIN_PEOPLE_FOR_TESTS and difference.any()
+    return {
+        "mean_difference": difference.mean(),
+        "median_difference": difference.median(),
+        "n_better": int((difference < 0).sum()),
+        "p_wilcoxon": stats.wilcoxon(difference).pvalue if testable else np.nan,
+    }
+
+
+def _selection(log_evidence: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame(np.nan, log_evidence.columns, ["frequency", "pxp"])
+    if len(log_evidence) >= MIN_PEOPLE_FOR_TESTS and len(table) > 1:
+        selection = select_models(log_evidence.clip(lower=-1e12).to_numpy())
+        table["frequency"], table["pxp"] = selection.frequency, selection.protected
+    return table

@@ -1,0 +1,55 @@
+"""One model fitted to one person: on all their choices, and on each fold's training share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from behaviour.likelihood import cross_entropy
+from behaviour.model import Estimate, Model
+from behaviour.task import Task
+from behaviour.uncertainty import Posterior, laplace
+
+N_FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Losses are in nats per choice. `cv_loss` is NaN with too few trials or blocks for folds."""
+
+    estimate: Estimate
+    posterior: Posterior
+    loss: float
+    cv_loss: float
+    converged: bool
+
+
+def held_out_masks(task: Task) -> np.ndarray:
+    """Masks (folds, choices): runs if there are four or more, else every fourth trial or block."""
+    runs, episodes = np.unique(task.run[task.scored]), np.unique(task.episode[task.scored])
+    if len(runs) >= N_FOLDS:
+        return (task.run == runs[:, None]) & task.scored
+    n_folds = min(N_FOLDS, len(episodes)) if len(episodes) > 1 else 0
+    masks = [np.isin(task.episode, episodes[fold::n_folds]) for fold in range(n_folds)]
+    return np.array(masks, bool).reshape(n_folds, len(task.scored)) & task.scored
+
+
+def choice_losses(estimate: Estimate, task: Task) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        losses = cross_entropy(estimate.model.logits(estimate.values, task), task.chosen)
+    return np.where(np.isnan(losses), np.inf, losses)
+
+
+def fit_person(model: Model, task: Task, seed: int) -> Fit:
+    held_out = held_out_masks(task)
+    subsets = np.vstack([task.scored, task.scored & ~held_out])
+    whole, *folds = model.estimate(task, subsets, seed)
+    unseen = [choice_losses(fold, task)[mask] for fold, mask in zip(folds, held_out, strict=True)]
+    likelihood = whole.model.likelihood(task, whole.space)
+    posterior = laplace(likelihood, whole.point, task.scored, whole.rivals)
+    return Fit(
+        whole,
+        posterior,
+        loss=-posterior.log_likelihood / task.scored.sum(),
+        cv_loss=float(np.concatenate(unseen).mean()) if folds else np.nan,
+        converged=all(each.converged for each in (whole, *folds)),
+    )

@@ -1,0 +1,153 @@
+"""Every model fitted to every person in a table."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from behaviour.crossvalidation import Fit, fit_person
+from behaviour.model import Model
+from behaviour.paradigms import ModelChoice, Paradigm, recognise, rename
+from behaviour.problems import InputError, refuse
+from behaviour.results import Results, with_subject
+from behaviour.settings import BehaviourSettings
+from behaviour.task import Task
+from behaviour.voi.hybrid import Hybrid
+
+Fits = Mapping[str, Mapping[str, Fit]]  # subject -> model -> fit
+
+
+def fit(
+    table: pd.DataFrame,
+    models: ModelChoice = None,
+    *,
+    settings: BehaviourSettings | None = None,
+    seed: int = 0,
+    n_jobs: int = 1,
+    on_person: Callable[[], None] = lambda: None,
+) -> Results:
+    """Fit and cross-validate `models` (names or instances) for each `subject` in `table`.
+
+    `n_jobs` people are fitted at once, and `on_person` is called as each is finished.
+    """
+    settings = settings or BehaviourSettings()
+    table = rename(table, settings)
+    paradigm = require_paradigm(table, settings)
+    if problems := paradigm.check(table) + paradigm.check_models(models, settings):
+        raise InputError(*problems)
+    chosen = paradigm.models(models, settings)
+    tasks, notes = _usable_tasks(paradigm, table, settings)
+    work = (delayed(_fit_all)(chosen, task, seed) for task in tasks.values())
+    fits = {}
+    for subject, fitted in zip(tasks, Parallel(n_jobs, return_as="generator")(work), strict=True):
+        fits[subject] = fitted
+        on_person()
+    unnamed = [] if "subject" in table else ["subject"]
+    return Results(
+        paradigm.name,
+        pd.DataFrame(_fit_rows(fits, tasks)).drop(columns=unnamed),
+        pd.DataFrame(_parameter_rows(fits), columns=_PARAMETER_COLUMNS).drop(columns=unnamed),
+        {model.name: _trialwise(paradigm, table, tasks, fits, model.name) for model in chosen},
+        {
+            subject: model.network
+            for subject, own in fits.items()
+            for model in (each.estimate.model for each in own.values())
+            if isinstance(model, Hybrid) and model.network
+        },
+        (*notes, *_fit_notes(fits, tasks)),
+    )
+
+
+def require_paradigm(table: pd.DataFrame, settings: BehaviourSettings) -> Paradigm:
+    paradigm = recognise(table, settings)
+    if paradigm is None:
+        raise refuse(
+            f"These columns are neither the dot task's nor a bandit's: {', '.join(table)}.",
+            "A bandit needs block, choice and reward. The dot task needs trial_type, trial, patch "
+            "and the dot counts. Map other names under [behaviour.columns].",
+        )
+    return paradigm
+
+
+def check_models(table: pd.DataFrame, models: ModelChoice, settings: BehaviourSettings) -> None:
+    if problems := require_paradigm(table, settings).check_models(models, settings):
+        raise InputError(*problems)
+
+
+def read_tasks(table: pd.DataFrame, settings: BehaviourSettings) -> dict[str, Any]:
+    """Each person's task, from a renamed and checked table such as a model's trial-wise one."""
+    return _usable_tasks(require_paradigm(table, settings), table, settings)[0]
+
+
+def _usable_tasks(
+    paradigm: Paradigm, table: pd.DataFrame, settings: BehaviourSettings
+) -> tuple[dict[str, Task], list[str]]:
+    named = with_subject(table)
+    tasks, notes = paradigm.read(named, settings)
+    usable = {subject: task for subject, task in tasks.items() if task.scored.any()}
+    if not usable:
+        raise refuse(
+            "There is no choice to fit.",
+            "The dot task needs two-option trials (n_blocked given) with an action after a sample; "
+            "a bandit needs blocks of two or more choices.",
+        )
+    if empty := [each for each in named.subject.dropna().unique() if each not in usable]:
+        notes.append(f"Left out, with no choice to fit: {', '.join(empty)}.")
+    return usable, notes
+
+
+def _fit_all(models: Sequence[Model], task: Task, seed: int) -> dict[str, Fit]:
+    return {model.name: fit_person(model, task, seed) for model in models}
+
+
+def _fit_rows(fits: Fits, tasks: Mapping[str, Task]) -> Iterator[dict[str, object]]:
+    for subject, own in fits.items():
+        for name, each in own.items():
+            n_weights = each.estimate.model.n_weights
+            yield {
+                "subject": subject,
+                "model": name,
+                "n_choices": int(tasks[subject].scored.sum()),
+                "n_parameters": len(each.estimate.point) + n_weights,
+                "loss": each.loss,
+                "cv_loss": each.cv_loss,
+                # The Laplace approximation does not integrate over a network's weights.
+                "free_energy": np.nan if n_weights else each.posterior.free_energy,
+                "converged": each.converged,
+                "identified": bool(each.posterior.identified.all()) and not tasks[subject].notes(),
+            }
+
+
+_PARAMETER_COLUMNS = ["subject", "model", "parameter", "estimate", "se", "status"]
+
+
+def _parameter_rows(fits: Fits) -> Iterator[tuple[object, ...]]:
+    for subject, own in fits.items():
+        for name, each in own.items():
+            space, values, posterior = each.estimate.space, each.estimate.values, each.posterior
+            for free, se, known in zip(space.free, posterior.se, posterior.identified, strict=True):
+                status = "estimated" if known else "unidentified"
+                yield subject, name, free.name, values[free.name], se, status
+            for held, value in space.held.items():
+                yield subject, name, held, value, np.nan, "held"
+
+
+def _trialwise(
+    paradigm: Paradigm, table: pd.DataFrame, tasks: Mapping[str, Task], fits: Fits, model: str
+) -> pd.DataFrame:
+    estimates = {subject: own[model].estimate for subject, own in fits.items()}
+    parts = [each.model.columns(each.values, tasks[name]) for name, each in estimates.items()]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return paradigm.annotate(table, np.concatenate([each.rows for each in tasks.values()]), columns)
+
+
+def _fit_notes(fits: Fits, tasks: Mapping[str, Task]) -> Iterator[str]:
+    for subject, own in fits.items():
+        notes = list(tasks[subject].notes())
+        if stuck := [name for name, each in own.items() if not each.converged]:
+            notes.append(f"These fits did not converge: {', '.join(stuck)}.")
+        if any(np.isnan(each.cv_loss) for each in own.values()):
+            notes.append("There is only one trial or block, so nothing could be held out.")
+        yield from (f"{subject}: {note}" if subject else note for note in notes)

@@ -1,0 +1,1 @@
+"""Report sections and tables for a person, a group, a discovery and a recovery study."""

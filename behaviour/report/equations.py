@@ -1,0 +1,122 @@
+"""A discovery's report, and the paper's equations beside the networks (Extended Data Fig. 6)."""
+
+import numpy as np
+import pandas as pd
+
+from behaviour.comparison import by_person, compare
+from behaviour.page import Block, Notice, Plot, Section, Table
+from behaviour.report.canvas import SELECT_COLOUR, STAY_COLOUR, SWITCH_COLOUR, panels, strips
+from behaviour.report.fitted import Fitted
+from behaviour.report.person import fit_warnings
+from behaviour.report.report import Report
+from behaviour.results import Results, with_subject
+from behaviour.symbolic.discovery import NAME, Discovery
+
+_VISITS = {"first": 1, "later": 0}
+
+
+def discovery_report(discovery: Discovery, results: Results) -> Report:
+    equations, n_people = discovery.equations, len(results.networks)
+    tables = {
+        "equations": equations,
+        "discoveredFits": discovery.refit.fits,
+        "discoveredParameters": discovery.refit.parameters,
+    }
+    blocks: list[Block] = [
+        f"Equations were sought for the mean network of {n_people - len(discovery.held_out)} of "
+        f"{n_people} people, and chosen by how well they predict those people's choices. The "
+        "choices cannot tell tied equations from the chosen one, so its form is one of several.",
+        Table(equations[equations.chosen][["part", "equation", "nodes", "r_squared"]], "Chosen."),
+        _fronts(equations),
+        _surfaces(discovery),
+        Table(equations[equations.on_front | equations.tied], "The Pareto fronts, and the ties."),
+        *fit_warnings(discovery.refit),
+    ]
+    notes: tuple[str, ...] = ()
+    fits = with_subject(pd.concat([results.fits, discovery.refit.fits], ignore_index=True))
+    unseen = fits[fits.subject.isin(discovery.held_out)]
+    if len(unseen) and len(by_person(unseen, "cv_loss").dropna()):
+        tables["discoveredComparison"] = compare(unseen, baseline=NAME)
+        caption = (
+            f"Held-out losses of the {len(discovery.held_out)} people whom the discovery never saw."
+        )
+        blocks.append(Table(tables["discoveredComparison"], caption))
+    else:
+        notes = ("Nobody was kept from the discovery, so its formula has no held-out score.",)
+        blocks.append(Notice(notes[0]))
+    return Report([Section("Discovered equations", blocks)], tables, notes, discovery.study_file)
+
+
+def _fronts(equations: pd.DataFrame) -> Plot:
+    figure, axes = panels(2, equations.part.nunique(), (2.9, 2.1), sharex=True)
+    for (part, own), (upper, lower) in zip(
+        equations.groupby("part", sort=False), axes.T, strict=True
+    ):
+        front = own[own.on_front]
+        upper.step(front.nodes, 1 - front.r_squared, where="post", color="0.7")
+        colours = np.select([own.chosen, own.tied], [SELECT_COLOUR, STAY_COLOUR], "0.7")
+        upper.scatter(own.nodes, 1 - own.r_squared, 8 + 30 * own.chosen, colours, zorder=3)
+        lower.scatter(own.nodes, own.excess_nats, 8 + 30 * own.chosen, colours)
+        upper.set(title=part, yscale="log")
+        upper.minorticks_off()
+        lower.set_yscale("symlog", linthresh=10)
+        lower.set_xlabel("Nodes")
+    axes[0, 0].set_ylabel("Network unexplained")
+    axes[1, 0].set_ylabel("Excess nats")
+    caption = (
+        "Fit to the mean network (above) and to the choices (below). Pink is chosen; blue is tied."
+    )
+    return Plot("paretoFronts", figure, caption)
+
+
+def _surfaces(discovery: Discovery) -> Plot:
+    figure, axes = panels(1, len(discovery.surfaces), (2.9, 2.5))
+    for (part, cells), panel in zip(discovery.surfaces.items(), axes[0], strict=True):
+        area = 2 + 40 * cells.weight / cells.weight.max()
+        panel.scatter(cells.value, cells.equation, area, STAY_COLOUR, alpha=0.5, linewidths=0)
+        panel.axline((cells.value.mean(),) * 2, slope=1, color="0.6", lw=0.8)
+        panel.set(title=part.key, xlabel="Mean network")
+    axes[0, 0].set_ylabel("Chosen equation")
+    return Plot("equationFits", figure, "Each visited cell of the grid; its area is its weight.")
+
+
+def symbolic_beside_network(fitted: Fitted) -> list[Plot]:
+    network, symbolic = (
+        with_subject(fitted.results.trialwise[name]) for name in ("ann", "symbolic")
+    )
+    correlations = {}
+    for action in ("stay", "switch"):
+        for visit, flag in _VISITS.items():
+            rows = network.first_visit == flag
+            pairs = pd.DataFrame({"a": network[f"voi_{action}"], "b": symbolic[f"voi_{action}"]})[
+                rows
+            ]
+            people = pairs.groupby(network.subject).corr().b
+            correlations[f"{action}, {visit}"] = people.iloc[::2]
+    figure, axes = panels(1, 2, (4.6, 3.0))
+    strips(axes[0, 0], list(correlations.values()), list(correlations))
+    axes[0, 0].set_xlabel("Correlation with the network")
+    estimates = (
+        pd.DataFrame(fitted.values["symbolic"].values()).filter(regex=r"^b\d").sort_index(axis=1)
+    )
+    strips(axes[0, 1], list(estimates.to_numpy().T), list(estimates))
+    axes[0, 1].set_xscale("symlog")
+    axes[0, 1].set_xlabel("Estimate")
+    caption = "The paper's equations for each person: agreement with their network, and parameters."
+    return [Plot("symbolicAgreement", figure, caption), _example(network, symbolic)]
+
+
+def _example(network: pd.DataFrame, symbolic: pd.DataFrame) -> Plot:
+    who = network.subject.iloc[0]
+    figure, axes = panels(1, 2, (3.4, 2.9))
+    for (visit, flag), panel in zip(_VISITS.items(), axes[0], strict=True):
+        rows = np.flatnonzero((network.subject == who) & (network.first_visit == flag))
+        rows = rows[:: len(rows) // 300 + 1]
+        for column, colour in (("voi_stay", STAY_COLOUR), ("voi_switch", SWITCH_COLOUR)):
+            panel.plot(
+                network[column].iloc[rows], symbolic[column].iloc[rows], ".", color=colour, ms=3
+            )
+        panel.axline((0.3, 0.3), slope=1, color="0.6", lw=0.8)
+        panel.set(title=f"{visit} visits", xlabel="Network", ylabel="Symbolic")
+    caption = f"Values of staying (dark) and switching (light) in the states that {who or 'one person'} visited."
+    return Plot("symbolicExample", figure, caption)

@@ -1,0 +1,167 @@
+"""A group's behaviour: comparison, functions, equations, regressions and checks."""
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+from behaviour.bandit.learner import KalmanLearner
+from behaviour.comparison import (
+    MIN_PEOPLE_FOR_TESTS,
+    by_person,
+    compare,
+    compare_groups,
+    compare_pairs,
+)
+from behaviour.dots.features import FEATURES, leave_one_feature_out
+from behaviour.page import Block, Notice, Plot, Section, Table
+from behaviour.problems import refuse
+from behaviour.report import surfaces
+from behaviour.report.canvas import panels, strips
+from behaviour.report.equations import discovery_report, symbolic_beside_network
+from behaviour.report.fitted import Fitted
+from behaviour.report.person import fit_warnings
+from behaviour.report.predictions import predictive_checks
+from behaviour.report.report import Report
+from behaviour.report.sampling import optimal_report, regression_report
+from behaviour.results import Results
+from behaviour.settings import BehaviourSettings
+from behaviour.symbolic.discovery import TooFewStates, discover
+
+
+def group_report(
+    results: Results,
+    settings: BehaviourSettings | None = None,
+    seed: int = 0,
+    participants: pd.DataFrame | None = None,
+    n_jobs: int = 1,
+) -> Report:
+    """Everything that the fitted models and the number of people allow."""
+    settings = settings or BehaviourSettings()
+    fitted = Fitted(results, settings)
+    report = _comparison(results) + _group_differences(results, settings, participants)
+    if results.networks and settings.discovery.enabled:
+        report += _discovery(fitted, seed, n_jobs)
+    report += _dots(fitted, seed, n_jobs) if results.paradigm == "dots" else _probits(fitted)
+    return report + predictive_checks(fitted, seed)
+
+
+def _comparison(results: Results) -> Report:
+    table, losses = compare(results.fits), by_person(results.fits, "cv_loss")
+    baseline, n_people = table.baseline[0], table.n_subjects[0]
+    notes = []
+    if n_people < len(losses):
+        notes.append(
+            f"Only {n_people} of {len(losses)} people have a held-out loss for every model."
+        )
+    if n_people < MIN_PEOPLE_FOR_TESTS:
+        notes.append(
+            f"With fewer than {MIN_PEOPLE_FOR_TESTS} people, behaviour is described and not tested."
+        )
+    figure, axes = panels(1, 1, (7.0, 1.0 + 0.4 * len(table)))
+    strips(axes[0, 0], [losses[model] - losses[baseline] for model in losses], list(losses))
+    axes[0, 0].axvline(0, color="0.6", lw=0.8)
+    axes[0, 0].set_xlabel(f"Held-out loss relative to {baseline} (nats per choice)")
+    pairs = compare_pairs(results.fits)
+    blocks: list[Block] = [
+        *map(Notice, notes),
+        Plot("behaviourComparison", figure, "Each dot is a person; further left is better."),
+        Table(table, "pxp is the protected exceedance probability."),
+        *[Table(pairs, "Every pair of models; p values are uncorrected.")] * (len(table) > 2),
+        *fit_warnings(results),
+    ]
+    tables = {"behaviour": table} | ({"pairs": pairs} if len(pairs) else {})
+    return Report([Section("Which model explains the choices", blocks)], tables, tuple(notes))
+
+
+def _group_differences(
+    results: Results, settings: BehaviourSettings, participants: pd.DataFrame | None
+) -> Report:
+    if not settings.groups:
+        return Report()
+    if participants is None:
+        raise refuse("[behaviour] groups is set, but there is no participants.tsv.", "Provide it.")
+    table = pd.concat(
+        compare_groups(results.parameters, participants, name) for name in settings.groups
+    )
+    caption = (
+        f"Kruskal-Wallis tests, which need {MIN_PEOPLE_FOR_TESTS} or more people in each group."
+    )
+    return Report(
+        [Section("Differences between groups", [Table(table, caption)])], {"groups": table}
+    )
+
+
+def _discovery(fitted: Fitted, seed: int, n_jobs: int) -> Report:
+    try:
+        return discovery_report(
+            discover(fitted.results, fitted.settings, seed, n_jobs), fitted.results
+        )
+    except TooFewStates as error:
+        note = f"No equations were sought. {error.problems[0].cause}"
+        return Report([Section("Discovered equations", [Notice(note)])], notes=(note,))
+
+
+def _dots(fitted: Fitted, seed: int, n_jobs: int) -> Report:
+    report, names = Report(), fitted.voi_models
+    shown = "ann" if "ann" in names else next(iter(names), "")
+    if names:
+        draws = (
+            surfaces.reliefs,
+            surfaces.heat_maps,
+            surfaces.vector_fields,
+            surfaces.evidence_weights,
+        )
+        plots = [*(draw(fitted) for draw in draws), surfaces.softmax_competition(fitted, shown)]
+        if "symbolic" in names:
+            plots.append(surfaces.sensitivity(fitted))
+        if {"symbolic", "ann"} <= set(names):
+            plots += symbolic_beside_network(fitted)
+        report += Report([Section("The value of information", plots)])
+    if fitted.settings.feature_selection:
+        report += _features(fitted, seed, n_jobs)
+    report += optimal_report(fitted.settings.optimal, seed, fitted)
+    if len(fitted.tasks) >= MIN_PEOPLE_FOR_TESTS:
+        report += regression_report(fitted, shown)
+    return report
+
+
+def _features(fitted: Fitted, seed: int, n_jobs: int) -> Report:
+    work = (delayed(leave_one_feature_out)(task, seed) for task in fitted.tasks.values())
+    rises = pd.DataFrame(Parallel(n_jobs)(work), pd.Index(list(fitted.tasks), name="subject"))
+    figure, axes = panels(1, 1, (6.0, 3.0))
+    half = 1.96 * rises.sem().fillna(0)
+    axes[0, 0].barh(range(len(FEATURES)), 2 * half, left=rises.mean() - half, color="0.85")
+    strips(axes[0, 0], list(rises.to_numpy().T), FEATURES)
+    axes[0, 0].axvline(0, color="0.6", lw=0.8)
+    axes[0, 0].set_xlabel("Rise in held-out loss without the feature (nats per choice)")
+    plot = Plot("featureSelection", figure, "Each person, and the mean ± 1.96 standard errors.")
+    table = rises.reset_index().melt("subject", var_name="feature", value_name="loss_increase")
+    return Report([Section("Which inputs the network needs", [plot])], {"features": table})
+
+
+def _probits(fitted: Fitted) -> Report:
+    """Gershman's regressions, for each set of people who share a two-armed Gaussian task."""
+    from behaviour.bandit.probit import pooled_probits  # statsmodels is slow to import
+
+    events = fitted.events
+    tasks = {
+        who: task
+        for who, task in fitted.tasks.items()
+        if task.n_arms == 2 and isinstance(task.learner, KalmanLearner)
+    }
+    if not tasks:
+        return Report()
+    sources = {
+        who: events.input_file.iloc[task.rows[0]] if "input_file" in events else "all"
+        for who, task in tasks.items()
+    }
+    if len(set(sources.values())) == len(tasks):  # fitted one by one, as in the BIDS app
+        sources = dict.fromkeys(tasks, "all")
+    tables = {
+        source: pooled_probits(task for who, task in tasks.items() if sources[who] == source)
+        for source in dict.fromkeys(sources.values())
+    }
+    table = pd.concat(tables, names=["input_file"]).reset_index(0)
+    caption = "Everyone's choices pooled, so the standard errors ignore differences between people."
+    return Report(
+        [Section("Pooled probit regressions", [Table(table, caption)])], {"probits": table}
+    )

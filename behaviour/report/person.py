@@ -1,0 +1,50 @@
+"""One person's behaviour."""
+
+import pandas as pd
+
+from behaviour.comparison import is_true
+from behaviour.page import Block, Notice, Section, Table
+from behaviour.report.fitted import Fitted
+from behaviour.report.predictions import predictive_checks
+from behaviour.report.report import Report
+from behaviour.report.surfaces import heat_maps
+from behaviour.results import Results
+from behaviour.settings import BehaviourSettings
+
+
+def person_report(results: Results, settings: BehaviourSettings | None = None) -> Report:
+    fitted = Fitted(results, settings or BehaviourSettings())
+    scored = results.fits.dropna(subset="cv_loss")
+    blocks: list[Block] = [*results.notes, *fit_warnings(results)]
+    if len(scored) > 1:
+        best = scored.loc[scored.cv_loss.idxmin()]
+        blocks.append(f"{best.model} predicts this person's held-out choices best.")
+    blocks.append(Table(results.fits, "Losses are in nats per choice; lower is better."))
+    if results.paradigm == "dots" and fitted.voi_models:
+        blocks.append(heat_maps(fitted))
+    blocks.append(Table(results.parameters, "Posterior modes, with Laplace standard errors."))
+    checks = predictive_checks(fitted, seed=0)
+    return Report([Section("Behaviour", blocks), *checks.sections], notes=results.notes)
+
+
+def fit_warnings(results: Results) -> list[Notice]:
+    """Fits that did not converge, and parameters that the choices do not determine."""
+    warnings = []
+    stuck = results.fits[~is_true(results.fits.converged)]
+    if len(stuck):
+        warnings.append(f"These fits did not converge: {_listed(stuck, ['model'])}.")
+    loose = results.parameters[results.parameters.status == "unidentified"]
+    if len(loose):
+        warnings.append(
+            "The choices do not determine these parameters, so their estimates lean on the priors "
+            f"and should not be interpreted (losses stay valid): {_listed(loose, ['model', 'parameter'])}."
+        )
+    return [Notice(text) for text in warnings]
+
+
+def _listed(rows: pd.DataFrame, keys: list[str]) -> str:
+    counts = rows.groupby(keys, sort=False).size().reset_index(name="people")
+    names = counts[keys].agg(" ".join, axis=1)
+    if "subject" in rows:
+        names += " (in " + counts.people.astype(str) + ")"
+    return ", ".join(names)

@@ -1,0 +1,74 @@
+"""Predictive checks: what people did, beside what their fitted models do."""
+
+import numpy as np
+import pandas as pd
+
+from behaviour.dots.play import softmax_policy
+from behaviour.dots.summaries import replay, steps_of, summarise_trials
+from behaviour.likelihood import log_softmax
+from behaviour.page import Plot, Section, Table
+from behaviour.report.canvas import panels
+from behaviour.report.fitted import Fitted
+from behaviour.report.report import Report
+
+_TITLE = "Predictive checks"
+_OBSERVED = "observed"
+_MEASURES = {
+    "samples": ("Samples in a trial", np.arange(0, 151, 10)),
+    "first_visit_samples": ("Samples before the first switch", np.arange(0, 81, 5)),
+    "switches": ("Switches in a trial", np.arange(-0.5, 7)),
+}
+
+
+def predictive_checks(fitted: Fitted, seed: int) -> Report:
+    return _replays(fitted, seed) if fitted.results.paradigm == "dots" else _switch_rates(fitted)
+
+
+def _replays(fitted: Fitted, seed: int) -> Report:
+    rng = np.random.default_rng(seed)
+    parts = {
+        (_OBSERVED, who): summarise_trials(steps_of(task)) for who, task in fitted.tasks.items()
+    }
+    for name, people in fitted.models.items():
+        for who, model in people.items():
+            policy = softmax_policy(model, fitted.values[name][who])
+            parts[name, who] = replay(fitted.tasks[who], policy, rng)
+    trials = pd.concat(parts, names=["agent", "subject", "trial"])
+    figure, axes = panels(1, len(_MEASURES), (3.5, 2.6))
+    for (measure, (label, edges)), panel in zip(_MEASURES.items(), axes[0], strict=True):
+        for agent, values in trials[measure].groupby("agent", sort=False):
+            share = np.histogram(values.clip(upper=edges[-1]), edges)[0] / len(values)
+            if agent == _OBSERVED:
+                panel.stairs(share, edges, fill=True, color="0.85", label=agent)
+            else:
+                panel.plot((edges[1:] + edges[:-1]) / 2, share, label=agent)
+        panel.set_xlabel(label)
+    axes[0, 0].set_ylabel("Share of trials")
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    means = trials[[*_MEASURES, "chose_redder"]].groupby(["agent", "subject"], sort=False).mean()
+    blocks = [
+        Plot(
+            "predictiveChecks",
+            figure,
+            "Each fitted model played its person's trials from the start.",
+        ),
+        Table(means.groupby("agent", sort=False).mean().reset_index(), "Means over trials."),
+    ]
+    return Report([Section(_TITLE, blocks)], {"predictions": means.reset_index()})
+
+
+def _switch_rates(fitted: Fitted) -> Report:
+    tasks = fitted.tasks
+    position = np.concatenate([task.position for task in tasks.values()]) + 1
+    rates = {_OBSERVED: np.concatenate([task.chosen > 0 for task in tasks.values()])}
+    for name, people in fitted.models.items():
+        logits = [people[who].logits(fitted.values[name][who], tasks[who]) for who in tasks]
+        rates[name] = 1 - np.exp(np.concatenate([log_softmax(each)[0] for each in logits]))
+    curves = pd.DataFrame(rates)[position > 1].groupby(position[position > 1]).mean()
+    figure, axes = panels(1, 1, (7.5, 3.2))
+    axes[0, 0].plot(curves.pop(_OBSERVED), "ko", label=_OBSERVED, zorder=3)
+    axes[0, 0].plot(curves, label=list(curves))
+    axes[0, 0].set(xlabel="Choice in the block", ylabel="Probability of changing arm")
+    figure.legend(loc="outside right center", frameon=False)
+    caption = "Changes of arm, and each model's prediction from the choices and rewards before."
+    return Report([Section(_TITLE, [Plot("predictiveChecks", figure, caption)])])

@@ -1,0 +1,26 @@
+"""Sections for a page, with the tables behind them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from behaviour.page import Section
+
+
+@dataclass(frozen=True)
+class Report:
+    """`study_file` is TOML that holds a discovered formula."""
+
+    sections: Sequence[Section] = ()
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    study_file: str | None = None
+
+    def __add__(self, other: "Report") -> "Report":
+        return Report(
+            [*self.sections, *other.sections],
+            {**self.tables, **other.tables},
+            self.notes + other.notes,
+            self.study_file or other.study_file,
+        )

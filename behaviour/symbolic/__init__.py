@@ -1,0 +1,1 @@
+"""Equation search, and its use on the networks of a group of people."""

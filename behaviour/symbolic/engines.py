@@ -1,0 +1,116 @@
+"""Search engines: each proposes formulas for y, as text over the names it is given."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from behaviour.problems import ExitCode, InputError, Problem
+
+#: (x, y, the names of x's columns, seed, effort) -> formulas
+Engine = Callable[[np.ndarray, np.ndarray, Sequence[str], int, float], list[str]]
+
+NO_PYSR = Problem(
+    "PySR, or the Julia that it needs, is not available.",
+    "Run `pip install 'voi7t[pysr]'` where Julia can be downloaded, or use the engine operon.",
+    code=ExitCode.USAGE,
+)
+
+
+@dataclass(frozen=True)
+class Operon:
+    """Several short runs: one long run tends to settle on the first good family that it finds."""
+
+    runs: int = 12
+    generations: int = 20
+    population: int = 400
+    max_length: int = 11
+    iterations: int = 10
+    mutation: float = 0.9
+    tournament: int = 2
+
+    def __call__(
+        self, x: np.ndarray, y: np.ndarray, names: Sequence[str], seed: int, effort: float
+    ) -> list[str]:
+        from pyoperon.sklearn import SymbolicRegressor
+
+        formulas = []
+        seeds = np.random.default_rng(seed).integers(2**31, size=max(1, round(self.runs * effort)))
+        for run_seed in seeds:
+            search = SymbolicRegressor(
+                allowed_symbols="add,sub,mul,div,exp,log,constant,variable",
+                objectives=["r2", "length"],
+                population_size=self.population,
+                generations=self.generations,
+                max_length=self.max_length,
+                initialization_max_length=self.max_length,
+                optimizer_iterations=self.iterations,
+                epsilon=1e-7,
+                mutation_probability=self.mutation,
+                tournament_size=self.tournament,
+                model_selection_criterion="mean_squared_error",
+                n_threads=1,  # Operon's results depend on the order in which threads finish
+                random_state=int(run_seed),
+            )
+            with warnings.catch_warnings(action="ignore"):  # about constant formulas on the front
+                search.fit(x, y)
+                trees = (entry["tree"] for entry in search.pareto_front_)
+                formulas += [search.get_model_string(tree, 12, list(names)) for tree in trees]
+        return formulas
+
+
+@dataclass(frozen=True)
+class PySR:
+    """By default, the paper's operators and limits."""
+
+    sigmoid: bool = True
+    self_nesting: int = 1
+    iterations: int = 40
+
+    def keywords(self, version: str, seed: int, effort: float) -> dict[str, Any]:
+        import sympy
+
+        unary = {"exp": "exp", "log": "log"}
+        if self.sigmoid:
+            unary["sigmoid"] = "sigmoid(x) = 1 / (1 + exp(-x))"
+        # A search repeats exactly only on one thread, which release 1.0 gave a new keyword.
+        old = version.startswith("0.")
+        serial = {"procs": 0, "multithreading": False} if old else {"parallelism": "serial"}
+        return serial | {
+            "binary_operators": ["+", "-", "*", "/"],
+            "unary_operators": list(unary.values()),
+            "extra_sympy_mappings": {"sigmoid": lambda x: 1 / (1 + sympy.exp(-x))},
+            "nested_constraints": {name: {name: self.self_nesting} for name in unary},
+            "complexity_of_constants": 2,
+            "maxsize": 20,
+            "niterations": max(1, round(self.iterations * effort)),
+            "optimizer_iterations": 100,
+            "precision": 64,
+            "deterministic": True,
+            "random_state": seed,
+            "temp_equation_file": True,
+            "update": False,
+            "progress": False,
+            "verbosity": 0,
+        }
+
+    def __call__(
+        self, x: np.ndarray, y: np.ndarray, names: Sequence[str], seed: int, effort: float
+    ) -> list[str]:
+        pysr = load_pysr()
+        search = pysr.PySRRegressor(**self.keywords(pysr.__version__, seed, effort))
+        search.fit(x, y, variable_names=list(names))
+        return list(search.equations_.equation)
+
+
+def load_pysr() -> Any:
+    try:
+        import pysr
+    except Exception as error:  # importing it starts Julia, which can fail in many ways
+        raise InputError(NO_PYSR) from error
+    return pysr
+
+
+ENGINES: dict[str, Engine] = {"operon": Operon(), "pysr": PySR()}

@@ -1,0 +1,127 @@
+"""An equation as a form with named constants, and its fit to data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sympy
+
+from behaviour.voi.expression import Expression, parse
+
+_SYMPY: dict[str, Any] = {
+    "+": lambda a, b: a + b,
+    "-": lambda a, b: a - b,
+    "*": lambda a, b: a * b,
+    "/": lambda a, b: a / b,
+    "**": lambda a, b: a**b,
+    "negative": lambda a: -a,
+    "positive": lambda a: a,
+    "sigmoid": lambda a: 1 / (1 + sympy.exp(-a)),
+    "exp": sympy.exp,
+    "log": sympy.log,
+    "sqrt": sympy.sqrt,
+}
+_ANY = sympy.Symbol("c")
+
+
+@dataclass(frozen=True)
+class Equation:
+    """`form` uses the `variables` and the constants c0, c1 ...; `mse` is its error on the data."""
+
+    form: sympy.Expr
+    variables: tuple[sympy.Symbol, ...]
+    constants: np.ndarray
+    mse: float = np.inf
+    #: From a search: the best equation of each size, and every distinct form that was fitted.
+    front: tuple["Equation", ...] = field(default=(), repr=False)
+    candidates: tuple["Equation", ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, expression: sympy.Expr, variables: Sequence[sympy.Symbol]) -> "Equation":
+        """Make a constant of each float in `expression`, numbered in an order fixed by its form."""
+        numbers, constants = count(), []
+
+        def abstract(node: sympy.Expr) -> sympy.Expr:
+            if node.is_Float:
+                constants.append(float(node))
+                return _constant(next(numbers))
+            if not node.args:
+                return node
+            operands = sorted(node.args, key=_shape) if node.is_Add or node.is_Mul else node.args
+            return node.func(*map(abstract, operands))
+
+        form = abstract(expression)
+        return cls(form, tuple(variables), np.array(constants))
+
+    @property
+    def symbols(self) -> list[sympy.Symbol]:
+        return [_constant(index) for index in range(len(self.constants))]
+
+    @property
+    def expression(self) -> sympy.Expr:
+        """The equation with its numbers, over plain symbols named as the columns."""
+        plain = {variable: sympy.Symbol(variable.name) for variable in self.variables}
+        return self.filled().xreplace(plain)
+
+    @property
+    def text(self) -> str:
+        """The equation with four digits in each number."""
+        rounded = (sympy.Float(f"{value:.4g}") for value in self.constants)
+        return as_text(self.form.xreplace(dict(zip(self.symbols, rounded, strict=True))))
+
+    def filled(self, exact: Mapping[int, int] | None = None) -> sympy.Expr:
+        """The form with its constants as floats, or as the whole numbers given by position."""
+        numbers = dict(enumerate(map(sympy.Float, self.constants))) | dict(exact or {})
+        return self.form.xreplace({_constant(i): sympy.S(value) for i, value in numbers.items()})
+
+    @cached_property
+    def tree(self) -> Expression:
+        return _tree(self.form)
+
+    @property
+    def size(self) -> int:
+        """Nodes: each operator, variable and number counts one."""
+        return self.tree.size
+
+    def predict(self, x: pd.DataFrame) -> np.ndarray:
+        columns = {each.name: x[each.name].to_numpy(float) for each in self.variables}
+        return self.evaluate(columns, self.constants) + np.zeros(len(x))
+
+    def evaluate(self, columns: Mapping[Any, np.ndarray], constants: Any) -> np.ndarray:
+        """`constants` has one entry for each constant, which may be an array of candidates."""
+        names = {f"c{index}": value for index, value in enumerate(constants)}
+        with np.errstate(all="ignore"):
+            return self.tree.evaluate({**columns, **names})
+
+    def with_fit(self, constants: np.ndarray, mse: float) -> "Equation":
+        return replace(self, constants=constants, mse=mse)
+
+
+def to_sympy(tree: Expression, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
+    if not isinstance(tree.head, str):
+        return sympy.Float(tree.head)
+    if not tree.operands:
+        return symbols[tree.head]
+    return _SYMPY[tree.head](*(to_sympy(operand, symbols) for operand in tree.operands))
+
+
+def _constant(index: int) -> sympy.Symbol:
+    return sympy.Symbol(f"c{index}")
+
+
+def _shape(node: sympy.Expr) -> tuple:
+    return node.xreplace(dict.fromkeys(node.atoms(sympy.Float), _ANY)).sort_key()
+
+
+def as_text(form: sympy.Expr) -> str:
+    """The formula in the study file's grammar."""
+    return sympy.sstr(form.xreplace({sympy.E: sympy.Float(np.e)}), full_prec=False)
+
+
+@lru_cache(maxsize=4096)
+def _tree(form: sympy.Expr) -> Expression:
+    return parse(as_text(form), [symbol.name for symbol in form.free_symbols])

@@ -1,0 +1,178 @@
+"""The hybrid model: a network supplies the VoI, and the paradigm's cognitive model does the rest."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from behaviour.likelihood import softmax_residual
+from behaviour.model import Estimate, VoiModel
+from behaviour.optimise import descend
+from behaviour.parameters import Space, Values
+from behaviour.task import Beliefs, State, Task, join_options
+from behaviour.voi.adam import Adam, cosine_decay
+from behaviour.voi.lattice import Lattice
+from behaviour.voi.network import Network
+
+#: Nats of prior cost for each unit of bending energy. See docs/methods/behaviour.md.
+STIFFNESS = 10.0
+#: The paper's learning rates for the network and for the cognitive parameters.
+JOINT_RATES = (0.01, 0.02)
+FINE_RATES = (0.001, 0.0001)
+JOINT_STEPS = 400
+FINE_STEPS = 40
+_RELINEARISE_EVERY = 20
+_SETTLED_NATS = 1.0
+
+
+def network_inputs(state: State, staying: bool, scale: float) -> np.ndarray:
+    """The patch's own count, the other's, whether the cursor is on it, and the first visit."""
+    counts = (state.n_attended / scale, state.n_unattended / scale)
+    own, other = counts if staying else counts[::-1]
+    return np.stack(np.broadcast_arrays(own, other, float(staying), state.first_visit), axis=-1)
+
+
+class Hybrid(VoiModel):
+    """Untrained until `estimate` returns copies that hold a network."""
+
+    name = "ann"
+
+    def __init__(self, network: Network | None = None) -> None:
+        self.network = network
+        self.n_weights = network.n_weights if network else 0
+
+    def stay(self, values: Values, state: State) -> np.ndarray:
+        return self._value(state, staying=True)
+
+    def switch(self, values: Values, state: State) -> np.ndarray:
+        return self._value(state, staying=False)
+
+    def _value(self, state: State, staying: bool) -> np.ndarray:
+        if self.network is None:
+            raise ValueError("The network has not been trained.")
+        inputs = network_inputs(state, staying, self.network.input_scale)
+        return self.network.output_scale * self.network(inputs)[..., 0]
+
+    def columns(self, values: Values, task: Task) -> dict[str, np.ndarray]:
+        beliefs = task.beliefs(values)
+        stay, switch = self.voi(values, beliefs)
+        # What no choice depends on is left as the random start made it, and must not reach a GLM.
+        shared = join_options(stay, switch).mean(axis=-2) * task.voi_is_relative
+        return task.columns(values, beliefs, stay - shared, switch - shared)
+
+    def estimate(self, task: Task, subsets: np.ndarray, seed: int) -> list[Estimate]:
+        return [_train(task, subset, seed) for subset in subsets]
+
+
+def cognitive_space(task: Task) -> Space:
+    """The network sees the cursor and sets its own scale, so offsets and weights are held."""
+    neutral = {each.name: each.neutral for each in task.parameters if each.neutral is not None}
+    return Space(task.parameters).holding(neutral)
+
+
+class _Surface(VoiModel):
+    """The network's values at the nodes, (stay or switch, nodes), interpolated."""
+
+    def __init__(self, lattice: Lattice, at_nodes: np.ndarray) -> None:
+        self.lattice, self.at_nodes = lattice, at_nodes
+
+    def stay(self, values: Values, state: State) -> np.ndarray:
+        return self.lattice.interpolate(self.at_nodes[0], state)
+
+    def switch(self, values: Values, state: State) -> np.ndarray:
+        return self.lattice.interpolate(self.at_nodes[1], state)
+
+
+class _Tangent:
+    """The logits as a linear function of node values and cognitive parameters, near one point.
+
+    The belief model then runs once in many steps, and a step is two sparse products and a softmax.
+    """
+
+    def __init__(
+        self, surface: _Surface, task: Task, subset: np.ndarray, space: Space, point: np.ndarray
+    ) -> None:
+        logits, slopes = surface.likelihood(task, space).linearise(point[None])
+        self.logits = np.ascontiguousarray(logits[0][:, subset], np.float32)
+        self.by_parameter = slopes[0][..., subset].reshape(len(point), -1).astype(np.float32)
+        values = space.values(point)
+        blocks = [surface.lattice.matrix(state, subset) for state in task.beliefs(values)]
+        self.by_node = _diagonal(*blocks) * np.float32(task.voi_gain(values))
+        self.by_node_t = self.by_node.T
+        self.taken = (task.chosen[subset] == np.arange(len(self.logits))[:, None]).astype("f")
+        self.at_nodes, self.point = surface.at_nodes.astype(np.float32), point.copy()
+
+    def gradients(self, at_nodes: np.ndarray, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_sampling = self.by_node.shape[0]
+        change = (point - self.point).astype(np.float32) @ self.by_parameter
+        change[:n_sampling] += self.by_node @ (at_nodes - self.at_nodes).ravel()
+        logits = self.logits + change.reshape(self.logits.shape)
+        residual = softmax_residual(logits, self.taken).ravel()
+        by_node = self.by_node_t @ residual[:n_sampling]
+        return by_node.reshape(at_nodes.shape), self.by_parameter @ residual
+
+
+def _diagonal(upper: sparse.csr_array, lower: sparse.csr_array) -> sparse.csr_array:
+    # Ten times faster than scipy's block_diag, which converts twice.
+    starts = np.concatenate([upper.indptr, lower.indptr[1:] + upper.nnz])
+    columns = np.concatenate([upper.indices, lower.indices + upper.shape[1]])
+    return sparse.csr_array(
+        (np.concatenate([upper.data, lower.data]), columns, starts),
+        np.add(upper.shape, lower.shape),
+    )
+
+
+class _Training:
+    def __init__(self, task: Task, subset: np.ndarray, seed: int) -> None:
+        self.task, self.subset, self.space = task, subset, cognitive_space(task)
+        self.point = self.space.centre
+        self.network = replace(
+            Network.initial(4, 1, np.random.default_rng(seed)),
+            input_scale=task.count_scale,
+            output_scale=task.voi_scale,
+        )
+        beliefs: Beliefs = task.beliefs(self.space.values(self.point))
+        self.lattice = Lattice.covering(beliefs, subset)
+        both = [network_inputs(self.lattice.nodes, on, task.count_scale) for on in (True, False)]
+        self.inputs = np.concatenate(both, dtype=np.float32)
+        self.prior = (STIFFNESS / task.voi_scale**2 * self.lattice.roughness()).astype(np.float32)
+        self.optimisers = Adam(self.network.flat), Adam(self.point)
+
+    def surface(self) -> _Surface:
+        outputs = self.network(self.inputs).reshape(2, -1)
+        return _Surface(self.lattice, self.task.voi_scale * outputs)
+
+    def joint_steps(self, steps: int, rates: tuple[float, float]) -> None:
+        used, scale = self.network.used(), self.task.voi_scale
+        centre, precision = self.space.centre, self.space.sd**-2.0
+        for step, decay in enumerate(cosine_decay(steps)):
+            outputs, pull_back = self.network.forward(self.inputs)
+            at_nodes = scale * outputs.reshape(2, -1)
+            if step % _RELINEARISE_EVERY == 0:
+                surface = _Surface(self.lattice, at_nodes.astype(float))
+                tangent = _Tangent(surface, self.task, self.subset, self.space, self.point)
+            by_node, by_parameter = tangent.gradients(at_nodes, self.point)
+            by_output = scale * (by_node + at_nodes @ self.prior).reshape(-1, 1)
+            self.optimisers[0].step(pull_back(by_output) * used, rates[0] * decay)
+            by_prior = (self.point - centre) * precision
+            self.optimisers[1].step(by_parameter + by_prior, rates[1] * decay)
+
+    def refine_cognition(self) -> tuple[float, bool]:
+        """Fit the cognitive parameters under the present network: the cost, and convergence."""
+        surface = self.surface()
+        likelihood = surface.likelihood(self.task, self.space)
+        points, cost, converged = descend(likelihood, self.point[None], self.subset[None])
+        self.point[:] = points[0]
+        bending = 0.5 * np.sum(surface.at_nodes @ self.prior * surface.at_nodes)
+        return float(cost[0] + bending), bool(converged[0])
+
+
+def _train(task: Task, subset: np.ndarray, seed: int) -> Estimate:
+    """The paper's three stages, with a last refinement that shows whether training had settled."""
+    training = _Training(task, subset, seed)
+    training.joint_steps(JOINT_STEPS, JOINT_RATES)
+    before, _ = training.refine_cognition()
+    training.joint_steps(FINE_STEPS, FINE_RATES)
+    after, converged = training.refine_cognition()
+    settled = converged and abs(before - after) < _SETTLED_NATS
+    return Estimate(Hybrid(training.network), training.space, training.point, settled)
