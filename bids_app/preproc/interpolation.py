@@ -4,13 +4,19 @@ Beyond the grid, every kernel repeats the nearest edge.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import njit, prange
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from bids_app.preproc.separable import NEGLIGIBLE, along_axes
 
 F = np.float32
+_ONE, _TWO, _THREE = np.arange(1, 4, dtype=np.uint64)
+_BLOCK = 512  # points whose weights fit in the first-level cache
 _PAD = 2  # coefficients beyond each edge, so that the cubic kernel needs no bounds checks
 
 
@@ -112,20 +118,78 @@ def cubic_coefficients(data: np.ndarray) -> np.ndarray:
     return along_axes(data, [_prefilter(size) for size in data.shape])
 
 
-@njit(forceinline=True, fastmath=True)
-def _cubic_taps(position: np.float32, padded_size: int) -> tuple:
-    clamped = min(max(position, F(-0.5)), F(padded_size - 2 * _PAD - 0.5))
-    shifted = clamped + F(_PAD - 1)
-    first = np.int32(shifted)
-    t = shifted - F(first)
-    u = F(1) - t
-    weights = (
-        u * u * u * F(1 / 6),
-        F(2 / 3) - t * t * (F(1) - F(0.5) * t),
-        F(2 / 3) - u * u * (F(1) - F(0.5) * u),
-        t * t * t * F(1 / 6),
-    )
-    return first, weights, clamped == position
+@njit(fastmath=True)
+def _cubic_taps(
+    shape: tuple,
+    to_voxels: np.ndarray,
+    points: np.ndarray,
+    shifts: np.ndarray,
+    direction: np.ndarray,
+    inside: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's first coefficient and (3, 4) weights, in loops simple enough to vectorise."""
+    first, weights = np.zeros(len(points), np.int32), np.empty((3, 4, _BLOCK), F)
+    x, y, z = np.empty(len(points), F), np.empty(len(points), F), np.empty(len(points), F)
+    for n in range(len(points)):
+        x[n], y[n], z[n], inside[n] = points[n, 0], points[n, 1], points[n, 2], True
+    for axis in range(3):
+        a, b, c, d = to_voxels[axis]
+        size, along = shape[axis], direction[axis]
+        w0, w1, w2, w3 = weights[axis, 0], weights[axis, 1], weights[axis, 2], weights[axis, 3]
+        for n in range(len(points)):
+            position = a * x[n] + b * y[n] + c * z[n] + d + shifts[n] * along
+            clamped = min(max(position, F(-0.5)), F(size - 2 * _PAD - 0.5))
+            index = np.int32(clamped + F(_PAD - 1))
+            t = clamped + F(_PAD - 1) - F(index)
+            u = F(1) - t
+            w0[n], w1[n] = u * u * u * F(1 / 6), F(2 / 3) - t * t * (F(1) - F(0.5) * t)
+            w3[n], w2[n] = t * t * t * F(1 / 6), F(2 / 3) - u * u * (F(1) - F(0.5) * u)
+            first[n] = first[n] * size + index
+            inside[n] &= clamped == position
+    return first, weights
+
+
+@intrinsic
+def _add_scaled(_: Any, total: Any, weight: Any, row: Any) -> tuple:
+    """total + weight * row for tuples of four, in one instruction: numba would use four."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def vector(items: list) -> Any:
+            packed = ir.Constant(ir.VectorType(ir.FloatType(), 4), None)
+            for lane, item in enumerate(items):
+                packed = builder.insert_element(packed, item, ir.IntType(32)(lane))
+            return packed
+
+        sums, values = (vector(cgutils.unpack_tuple(builder, arguments[i])) for i in (0, 2))
+        scaled = builder.fmul(vector([arguments[1]] * 4), values, flags=["fast"])
+        result = builder.fadd(sums, scaled, flags=["fast"])
+        lanes = [builder.extract_element(result, ir.IntType(32)(lane)) for lane in range(4)]
+        return context.make_tuple(builder, signature.return_type, lanes)
+
+    return total(total, weight, row), generate
+
+
+@njit(fastmath=True)
+def _cubic_sums(
+    coefficients: np.ndarray, first: np.ndarray, w: np.ndarray, out: np.ndarray
+) -> None:
+    flat, (_, ny, nz) = coefficients.ravel(), coefficients.shape
+    for n in range(len(out)):
+        sums = F(0), F(0), F(0), F(0)
+        for a in range(4):
+            plane = F(0), F(0), F(0), F(0)
+            for b in range(4):
+                # Unsigned indices spare numba its test for negative ones.
+                at = np.uint64(first[n] + (a * ny + b) * nz)
+                row = flat[at], flat[at + _ONE], flat[at + _TWO], flat[at + _THREE]
+                plane = _add_scaled(plane, w[1, b, n], row)
+            sums = _add_scaled(sums, w[0, a, n], plane)
+        out[n] = (
+            w[2, 0, n] * sums[0]
+            + w[2, 1, n] * sums[1]
+            + w[2, 2, n] * sums[2]
+            + w[2, 3, n] * sums[3]
+        )
 
 
 @njit(cache=True, fastmath=True, parallel=True)
@@ -137,25 +201,12 @@ def cubic(
     direction: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cubic B-spline values at `to_voxels(points) + shifts * direction`, and which are inside."""
-    nx, ny, nz = coefficients.shape
-    flat = coefficients.ravel()
     values = np.empty(len(points), F)
     inside = np.empty(len(points), np.bool_)
-    for n in prange(len(points)):
-        shift = shifts[n]
-        x, wx, in_x = _cubic_taps(_coordinate(to_voxels, 0, points, n) + shift * direction[0], nx)
-        y, wy, in_y = _cubic_taps(_coordinate(to_voxels, 1, points, n) + shift * direction[1], ny)
-        z, wz, in_z = _cubic_taps(_coordinate(to_voxels, 2, points, n) + shift * direction[2], nz)
-        s0 = s1 = s2 = s3 = F(0)
-        for a in range(4):
-            for b in range(4):
-                # Unsigned indices spare numba its test for negative ones.
-                at = np.uint64(((x + a) * ny + y + b) * nz + z)
-                weight = wx[a] * wy[b]
-                s0 += weight * flat[at]
-                s1 += weight * flat[at + np.uint64(1)]
-                s2 += weight * flat[at + np.uint64(2)]
-                s3 += weight * flat[at + np.uint64(3)]
-        values[n] = wz[0] * s0 + wz[1] * s1 + wz[2] * s2 + wz[3] * s3
-        inside[n] = in_x & in_y & in_z
+    for block in prange((len(points) + _BLOCK - 1) // _BLOCK):
+        span = slice(block * _BLOCK, (block + 1) * _BLOCK)
+        first, weights = _cubic_taps(
+            coefficients.shape, to_voxels, points[span], shifts[span], direction, inside[span]
+        )
+        _cubic_sums(coefficients, first, weights, values[span])
     return values, inside

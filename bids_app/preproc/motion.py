@@ -102,7 +102,9 @@ class MotionEstimator:
         reference = self._grid
         _, gradients = reference.blurred(sigma_mm).smooth_at(candidates.distorted(reference))
         strength = np.einsum("ij,ij->i", gradients, gradients)
-        chosen = np.sort(np.argsort(-strength, kind="stable")[:count])
+        chosen = np.flatnonzero(
+            strength >= np.quantile(strength, max(1 - count / len(strength), 0))
+        )
         probes = candidates.take(chosen)
         coefficients = interpolation.cubic_coefficients(reference.data)
 

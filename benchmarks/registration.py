@@ -1,0 +1,223 @@
+"""Registration of simulated heads: error at the nuclei, alarms, and antspyx on the same heads.
+
+    python -m benchmarks.registration {ours,faults,ants} [--heads N] [--seed S] [--size SIZE]
+                                      [--field-scale X]
+
+`ants` needs $ANTSPYX_PYTHON, the interpreter of an environment with antspyx. Head n has the seed
+S + n; seeds below 1000 were used for tuning. Times are CPU seconds; set OMP_NUM_THREADS,
+OPENBLAS_NUM_THREADS and NUMBA_NUM_THREADS to 1.
+"""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from nibabel.affines import apply_affine
+
+from bids_app import preproc
+from bids_app.atlas import Atlas, builtin_atlas
+from bids_app.preproc.linear import pitch
+from bids_app.preproc.volume import Volume, translation
+from bids_app.simulate import head, phantom, protocol, stills, visit
+from bids_app.simulate.scan import Scan
+
+ANTS_PYTHON = os.environ.get("ANTSPYX_PYTHON")
+
+
+@dataclass(frozen=True)
+class Person:
+    atlas: Atlas
+    scans: visit.Visit
+    t1w: nib.Nifti1Image
+    whole_brain: nib.Nifti1Image
+    slab: nib.Nifti1Image
+    reversed_slab: nib.Nifti1Image
+    field: preproc.Field
+    anatomy: preproc.Anatomy
+    anatomy_seconds: float
+
+    @property
+    def truth(self) -> Scan:
+        return self.scans.slabs[0]
+
+    @property
+    def encoding(self) -> preproc.Encoding:
+        return preproc.Encoding(self.truth.direction, self.truth.readout_s)
+
+    def errors_mm(self, found_mm: Callable, true_mm: Callable) -> dict[str, float]:
+        """The mean distance over each nucleus's template voxels."""
+        points = {name: self.atlas.points_mm(name) for name in self.atlas.nuclei}
+        return {
+            name: float(np.linalg.norm(found_mm(each) - true_mm(each), axis=1).mean())
+            for name, each in points.items()
+        }
+
+    def slab_errors_mm(self, geometry: preproc.RunGeometry) -> dict[str, float]:
+        """Measured in the raw slab, so that errors of the distortion count too."""
+        return self.errors_mm(
+            lambda x: geometry.scan.locate(self.anatomy.t1w_points(x), geometry.t1w_to_run),
+            lambda x: apply_affine(geometry.affine, self.truth.true_voxels(x, distorted=True)),
+        )
+
+    def session(self, field: preproc.Field | None, **options: object) -> preproc.Session:
+        return preproc.register_session(
+            self.whole_brain, self.encoding, self.anatomy, field, **options
+        )
+
+    def run(
+        self,
+        session: preproc.Session | None,
+        field: preproc.Field | None,
+        slab: nib.Nifti1Image | None = None,
+    ) -> preproc.RunGeometry:
+        image = slab or self.slab
+        return preproc.register_run(image, self.encoding, self.anatomy, self.atlas, session, field)
+
+
+def people(options: argparse.Namespace) -> Iterator[Person]:
+    atlas, plan = builtin_atlas(), protocol.SIZES[options.size]
+    model = phantom.make_phantom(atlas)
+    for seed in range(options.seed, options.seed + options.heads):
+        rng = np.random.default_rng(seed)
+        own = head.make_head(model, rng, bias_ratio=3 if seed % 2 else 1.8)
+        own = replace(
+            own,
+            pocket_scales=own.pocket_scales * options.field_scale,
+            shim_hz_per_mm=own.shim_hz_per_mm * options.field_scale,
+        )
+        scans = visit.plan_visit(own, plan, 1, rng)
+        t1w, maps = stills.acquire_t1w(scans.t1w, rng), stills.acquire_fieldmap(scans.fieldmap, rng)
+        first_s, second_s = protocol.FIELDMAP_ECHOES_S
+        field = preproc.field_from_phasediff(
+            maps["phasediff"], maps["magnitude1"], second_s - first_s
+        )
+        # The head moves a little between the two directions.
+        moved = scans.slabs[0].scanner_to_head @ head.random_rigid(rng, 0.3, 0.3)
+        opposite = replace(scans.slabs[0], direction="j", scanner_to_head=moved)
+        epis = [stills.acquire_epi(s, rng) for s in (scans.whole_brain, scans.slabs[0], opposite)]
+        start = time.process_time()
+        anatomy = preproc.prepare_anatomy([t1w], atlas)
+        yield Person(atlas, scans, t1w, *epis, field, anatomy, time.process_time() - start)
+
+
+def ours(person: Person) -> dict[str, dict]:
+    field, anatomy = person.field, person.anatomy
+    pair = [(person.slab, person.encoding), (person.reversed_slab, person.encoding.reversed())]
+    estimated = preproc.field_from_reversed_epis(pair)
+    boundary = preproc.PreprocSettings(boundary_based=True)
+    routes = {
+        "slab, fieldmap": (person.session(field), field),
+        "slab, reversed EPIs": (person.session(estimated), estimated),
+        "slab, fieldmap, no whole-brain EPI": (None, field),
+        "slab, fieldmap, boundary-based": (person.session(field, settings=boundary), field),
+        "slab, no field": (person.session(None), None),
+    }
+    t1w = person.errors_mm(anatomy.t1w_points, person.truth.head.from_template)
+    return {"T1w": t1w | {"seconds": person.anatomy_seconds}} | {
+        name: person.slab_errors_mm(person.run(*route)) for name, route in routes.items()
+    }
+
+
+def faults(person: Person) -> dict[str, dict]:
+    """Each input should stop, or else be recovered to well under a millimetre."""
+    field, data, affine = person.field, np.asarray(person.slab.dataobj), person.slab.affine
+    negated = replace(field, hz=field.hz.holding(-field.hz.data))
+    centre = Volume.of(person.slab).centre_mm
+    session = person.session(field)
+    slabs = {
+        "left-right mirrored": nib.Nifti1Image(data[::-1], affine),
+        "slices reversed": nib.Nifti1Image(data[:, :, ::-1], affine),
+        "turned by 90 degrees": nib.Nifti1Image(data, pitch(90, centre) @ affine),
+        "displaced by 60 mm and 15 degrees": nib.Nifti1Image(
+            data, translation(np.array([20, -40, 40])) @ pitch(15, centre) @ affine
+        ),
+    }
+    attempts = {"wrong sign": partial(person.session, negated)}
+    attempts["wrong sign, direct"] = partial(person.run, None, negated)
+    for name, slab in slabs.items():
+        attempts[name] = partial(person.run, session, field, slab)
+        attempts[f"{name}, direct"] = partial(person.run, None, field, slab)
+
+    outcomes = {}
+    for name, attempt in attempts.items():
+        try:
+            result = attempt()
+        except preproc.RegistrationError:
+            outcomes[name] = {"stopped": 1, "recovered": 0, "missed": 0}
+            continue
+        good = isinstance(result, preproc.RunGeometry) and "sign" not in name
+        good = good and max(person.slab_errors_mm(result).values()) < 1
+        outcomes[name] = {"stopped": 0, "recovered": int(good), "missed": int(not good)}
+    return outcomes
+
+
+def run_ants(
+    anatomy: preproc.Anatomy, atlas: Atlas, points: np.ndarray, slab: nib.Nifti1Image | None = None
+) -> dict[str, np.ndarray]:
+    """The peer is given our corrected and stripped T1w, which is not charged to its time."""
+    with tempfile.TemporaryDirectory() as folder:
+        images = {"template": atlas.t1w, "t1w": anatomy.stripped.image(), "slab": slab}
+        for name, image in images.items():
+            if image is not None:
+                nib.save(image, f"{folder}/{name}.nii")
+        np.save(f"{folder}/points.npy", points)
+        script = Path(__file__).with_name("registration_ants.py")
+        settings = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1", "ANTS_RANDOM_SEED": "1"}
+        subprocess.run([ANTS_PYTHON, script, folder], check=True, env=os.environ | settings)
+        return dict(np.load(f"{folder}/result.npz"))
+
+
+def ants(person: Person) -> dict[str, dict]:
+    atlas, truth = person.atlas, person.truth
+    points = np.vstack([atlas.points_mm(name) for name in atlas.nuclei])
+    labels = np.repeat(atlas.nuclei, [len(atlas.rois[name]) for name in atlas.nuclei])
+    result = run_ants(person.anatomy, atlas, points, person.slab)
+
+    def by_nucleus(errors_mm: np.ndarray) -> dict[str, float]:
+        return (
+            pd.Series(np.linalg.norm(errors_mm, axis=1))
+            .groupby(labels, sort=False)
+            .mean()
+            .to_dict()
+        )
+
+    in_slab = apply_affine(truth.affine, truth.true_voxels(points, distorted=True))
+    t1w = by_nucleus(result["t1w"] - truth.head.from_template(points))
+    return {
+        "antspyx T1w": t1w | {"seconds": float(result["seconds"])},
+        "antspyx slab": by_nucleus(result["slab"] - in_slab),
+    }
+
+
+def main() -> None:
+    commands = {command.__name__: command for command in (ours, faults, ants)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("--heads", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--size", choices=protocol.SIZES, default="paper")
+    parser.add_argument("--field-scale", type=float, default=1)
+    options = parser.parse_args()
+    if options.command == "ants" and not ANTS_PYTHON:
+        print("skipped: ANTSPYX_PYTHON is not set")
+        return
+    tables = []
+    for person in people(options):
+        tables.append(pd.DataFrame(commands[options.command](person)).T)
+        print(f"head {len(tables)}\n{tables[-1].round(2).to_string()}", flush=True)
+    grouped = pd.concat(tables).groupby(level=0, sort=False)
+    for summary in ["sum"] if options.command == "faults" else ["median", "max"]:
+        print(f"\n{summary} over {len(tables)} heads\n{grouped.agg(summary).round(2).to_string()}")
+
+
+if __name__ == "__main__":
+    main()
