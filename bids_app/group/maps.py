@@ -134,7 +134,10 @@ def _why_no_cluster_test(
             "Raise cluster_p or n_permutations, or add people"
         )
     elif np.median(fit.df) < FEWEST_DF_FOR_RFT:
-        reason = f"random field theory needs at least {FEWEST_DF_FOR_RFT} degrees of freedom"
+        reason = (
+            f"random field theory needs {FEWEST_DF_FOR_RFT} degrees of freedom, so at least "
+            f"{FEWEST_DF_FOR_RFT + 1} people in a typical voxel"
+        )
     elif np.isnan(smoothness.dlh):
         reason = 'the maps are not three-dimensional. Set cluster_method = "permutation"'
     else:

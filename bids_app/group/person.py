@@ -23,7 +23,7 @@ class PersonResults:
     coverage: pd.DataFrame  # run region coverage used
     mse: pd.DataFrame  # run dof, and the first level's columns
     prediction: pd.DataFrame  # region model r2
-    rsa: pd.DataFrame  # run roi n_trials n_voxels tau tau_paper
+    rsa: pd.DataFrame  # run roi n_trials n_voxels tau tau_paper, with NaN where there is too little
     timecourses: pd.DataFrame  # model roi contrast lag_s effect
 
 
@@ -130,13 +130,14 @@ def _similarities(covering: _Covering) -> Iterator[tuple]:
     for region, runs in covering.items():
         for label, run in runs.items():
             n_samples = run.trial_samples
-            if len(n_samples) < FEWEST_TRIALS or np.ptp(n_samples) == 0:
-                continue
+            varied = len(n_samples) >= FEWEST_TRIALS and np.ptp(n_samples) > 0
             for padded in run.patterns[run.pattern_regions == region]:
                 patterns = padded[:, np.isfinite(padded[0])].astype(float)
-                if patterns.shape[1] >= FEWEST_VOXELS:
-                    tau = controlled_tau(patterns, n_samples, run.trial_covariance)
-                    yield label, region, *patterns.shape, tau, plain_tau(patterns, n_samples)
+                taus = (np.nan, np.nan)
+                if varied and patterns.shape[1] >= FEWEST_VOXELS:
+                    ours = controlled_tau(patterns, n_samples, run.trial_covariance)
+                    taus = (ours, plain_tau(patterns, n_samples))
+                yield label, region, *patterns.shape, *taus
 
 
 def _timecourses(

@@ -17,6 +17,7 @@ from bids_app.group.exclusions import uncovered_runs
 from bids_app.group.families import Regions
 from bids_app.group.person import PersonResults
 from bids_app.group.rois import beyond_controls, roi_tables
+from bids_app.group.rsa import FEWEST_TRIALS, FEWEST_VOXELS
 from bids_app.group.settings import GroupSettings
 from bids_app.group.summary import SMOOTHED, UNSMOOTHED
 
@@ -83,14 +84,14 @@ def analyse_regions(
         rsa_runs=rsa_runs,
         timecourses=_average_curves(_stacked(people, "timecourses")),
         uncovered=uncovered_runs(_stacked(people, "coverage"), settings),
-        notes=_notes(effects, len(people), fewest),
+        notes=_notes(effects, rsa_runs, len(people), fewest),
     )
 
 
 def rsa_table(runs: pd.DataFrame, min_people: int) -> pd.DataFrame:
     rows = []
-    for roi, own in runs.groupby("roi", sort=False):
-        people = own.groupby("subject")[["tau", "tau_paper"]].mean().dropna()
+    for roi, own in runs.dropna().groupby("roi", sort=False):
+        people = own.groupby("subject")[["tau", "tau_paper"]].mean()
         p, p_paper = (signed_rank_p(people[name].to_numpy(), min_people) for name in people)
         row = {"roi": roi, "n": len(people), "n_voxels": own.n_voxels.mean()}
         rows.append(row | {"p": p, "p_paper": p_paper} | people.mean().to_dict())
@@ -109,7 +110,9 @@ def _average_curves(curves: pd.DataFrame) -> pd.DataFrame:
     return points.effect.agg(effect="mean", se="sem", n="count").reset_index()
 
 
-def _notes(effects: pd.DataFrame, n_people: int, fewest: int) -> tuple[str, ...]:
+def _notes(
+    effects: pd.DataFrame, rsa_runs: pd.DataFrame, n_people: int, fewest: int
+) -> tuple[str, ...]:
     notes = []
     if n_people < fewest:
         notes.append(
@@ -122,4 +125,9 @@ def _notes(effects: pd.DataFrame, n_people: int, fewest: int) -> tuple[str, ...]
         )
     if stuck := list(effects.roi[effects.converged.eq(False)].unique()):
         notes.append(f"The ROI model did not always converge in: {', '.join(stuck)}.")
+    if n_short := len(rsa_runs[rsa_runs.tau.isna()].drop_duplicates(["subject", "run"])):
+        notes.append(
+            f"RSA left out {n_short} run{'s' * (n_short > 1)} in some or all ROIs: it needs "
+            f"{FEWEST_TRIALS} trials that differ in length, and {FEWEST_VOXELS} voxels."
+        )
     return tuple(notes)

@@ -7,7 +7,6 @@ Every regressor is instead deconvolved at once, with a piecewise-linear response
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import linalg
 
 _FIRST_LAG_S, _LAST_LAG_S = -4, 20
 _FINEST_STEP_S = 2
@@ -72,9 +71,9 @@ def deconvolve(
     # A vanishing ridge gives zero along what cannot be resolved, and reveals where that is.
     scale = np.sqrt(np.maximum(np.diag(gram), 1e-12))
     ridge = 1e-9
-    factor = linalg.cho_factor(gram / np.outer(scale, scale) + ridge * np.eye(len(gram)))
+    normal = gram / np.outer(scale, scale) + ridge * np.eye(len(gram))
     wanted = np.kron(contrasts, np.eye(len(gram) // contrasts.shape[1])) / scale
-    solved = linalg.cho_solve(factor, wanted.T).T
+    solved = np.linalg.solve(normal, wanted.T).T
     curves = solved @ (design.T @ np.concatenate(signals) / scale)
     resolved = ridge * np.linalg.norm(solved, axis=1) < 1e-3 * np.linalg.norm(wanted, axis=1)
     return np.where(resolved, curves, np.nan).reshape(len(contrasts), -1)

@@ -193,9 +193,9 @@ def _maps(imaging: Imaging, settings: GroupSettings) -> Iterator[Block]:
     yield Plot(
         "maps",
         figures.maps_figure(views, settings.cluster_z),
-        "As the paper's Fig. 6a and b, cut through each map's largest cluster or its peak. Colour "
+        "As the paper's Fig. 6a and b, cut through each map's largest cluster, if any. Colour "
         f"fades below |z| = {settings.cluster_z:g}. Only outlined clusters survive correction at "
-        f"p ≤ {settings.cluster_p:g}. Left is on the left.",
+        f"p ≤ {settings.cluster_p:g}. Pale tissue was not tested. Left is on the left.",
     )
     clusters = imaging.of_featured(imaging.clusters).drop(columns=["model", "n_voxels", "sign"])
     if clusters.empty:

@@ -48,9 +48,10 @@ def maps_figure(views: Mapping[str, MapView], threshold: float) -> Figure:
     figure = Figure((10, 1.9 * ceil(len(views) / 2) + 0.2), layout="constrained")
     for axes, (contrast, view) in zip(_panels(figure, len(views), 2), views.items(), strict=True):
         template, z, surviving = map(_side_by_side, (view.template, view.z, view.surviving))
-        axes.imshow(
-            np.ma.masked_less_equal(np.nan_to_num(template), 0), "gray", vmin=0, origin="lower"
-        )
+        shade = np.nan_to_num(template / max(np.nanmax(template), 1e-12))
+        # What the slabs did not cover is pale.
+        shade = np.where(np.isnan(z), np.where(shade > 0, 0.7 + 0.3 * shade, 1), 0.7 * shade)
+        axes.imshow(shade, "gray", vmin=0, vmax=1, origin="lower")
         opacity = np.clip(np.abs(np.nan_to_num(z)) / threshold, 0, 1) ** 3
         image = axes.imshow(
             z, "RdBu_r", vmin=-_Z_RANGE, vmax=_Z_RANGE, alpha=opacity, origin="lower"
@@ -201,6 +202,7 @@ def _strip(axes: Axes, groups: Sequence[pd.Series], colour: str) -> None:
 
 def _label_places(axes: Axes, names: list[str], p: pd.Series, **style: object) -> None:
     axes.set_xticks(range(len(names)), names, **style)  # type: ignore[arg-type]
+    axes.use_sticky_edges = False
     axes.margins(y=0.15), axes.locator_params("y", nbins=5)
     axes.set_xlim(-0.6, len(names) - 0.4)
     for k, value in enumerate(p):

@@ -8,7 +8,7 @@ import pandas as pd
 
 import behaviour
 from behaviour.atomic import write_text
-from behaviour.page import Plot, Section, write_page
+from behaviour.page import Section, write_page
 from behaviour.tables import write_table
 from bids_app.atlas import Atlas
 from bids_app.dataset import names
@@ -47,7 +47,7 @@ def analyse_group(
             task, people, design, excluded, atlas, study.group, seed, prefix, choices
         )
         own = [*imaging_sections(imaging, atlas, study.group), *(report.sections if report else ())]
-        sections += [_within(task, section) for section in own] if len(tasks) > 1 else own
+        sections += [section.within(f"task-{task}") for section in own] if len(tasks) > 1 else own
     log.info("Writing the group report")
     sections.append(methods_section([person.record for person in cohort.people], study.group))
     write_page(folder / names.GROUP_REPORT, "Group report", sections, folder / names.GROUP_FIGURES)
@@ -77,12 +77,3 @@ def _write_behaviour(
     if report.study_file:
         write_text(prefix.file("formula.toml"), report.study_file)
     return report
-
-
-def _within(task: str, section: Section) -> Section:
-    """Titles and figure files must differ between tasks."""
-    blocks = [
-        replace(block, name=f"task-{task}_{block.name}") if isinstance(block, Plot) else block
-        for block in section.blocks
-    ]
-    return Section(f"{task}: {section.title}", blocks)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from behaviour.atomic import write_json
 from behaviour.problems import refuse
@@ -127,7 +128,7 @@ def _save(
 
 
 def _view(maps: GroupMaps, affine: np.ndarray, atlas: Atlas) -> MapView:
-    """Through the peak of the largest cluster, or else the most extreme voxel."""
+    """Through the peak of the largest cluster, or else the most extreme neighbourhood."""
     statistics = maps.values[MEAN]
     z, surviving = (
         unpack(values.astype(np.float32), maps.mask)
@@ -136,5 +137,6 @@ def _view(maps: GroupMaps, affine: np.ndarray, atlas: Atlas) -> MapView:
     if clusters := maps.clusters.get(MEAN):
         ijk = clusters[0].peak_ijk
     else:
-        ijk = np.array(np.unravel_index(np.nanargmax(np.abs(z)), z.shape))
+        nearby = np.abs(ndimage.uniform_filter(np.nan_to_num(z), 5))
+        ijk = np.array(np.unravel_index(nearby.argmax(), z.shape))
     return MapView.through(ijk, z, surviving, affine, atlas)
