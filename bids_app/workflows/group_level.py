@@ -29,6 +29,7 @@ def analyse_group(
     participants: pd.DataFrame | None,
     seed: int,
     folder: Path,
+    n_jobs: int = 1,
 ) -> None:
     """Write every group output under `folder`."""
     # Each task's design is checked first, so that a wrong setting stops the run at once.
@@ -40,7 +41,7 @@ def analyse_group(
     for task, people in tasks.items():
         prefix = names.of_group(task)
         prefix = replace(prefix, folder=folder / prefix.folder)
-        report = _write_behaviour(task, people, study, participants, seed, prefix)
+        report = _write_behaviour(task, people, study, participants, seed, prefix, n_jobs)
         design, excluded = plans[task]
         choices = report.tables.get("behaviour") if report else None
         imaging = write_imaging(
@@ -60,6 +61,7 @@ def _write_behaviour(
     participants: pd.DataFrame | None,
     seed: int,
     prefix: names.Prefix,
+    n_jobs: int,
 ) -> "behaviour.Report | None":
     """Motion and registration do not spoil choices, so only the study file's exclusions apply."""
     excluded = {label.removeprefix("sub-") for label in study.group.exclude}
@@ -69,7 +71,7 @@ def _write_behaviour(
         return None
     log.info("Task %s: behaviour of %d people", task, len(results))
     combined = behaviour.Results.combine(results)
-    report = behaviour.group_report(combined, study.behaviour, seed, participants)
+    report = behaviour.group_report(combined, study.behaviour, seed, participants, n_jobs)
     for note in report.notes:
         log.warning(note)
     for suffix, table in report.tables.items():
