@@ -74,7 +74,7 @@ def _rows(content: str, delimiter: str) -> dict[int, list[str]]:
         io.StringIO(content), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     try:
-        return {reader.line_num: row for row in reader if any(map(str.strip, row))}
+        return {reader.line_num: row for row in reader if any(map(str.strip, row))}  # noqa: B035
     except csv.Error as error:
         raise refuse(f"Line {reader.line_num}: {error}.", "Check its quotation marks.") from None
 

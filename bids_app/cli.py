@@ -16,7 +16,10 @@ _MEMORY_SHARE = 0.9
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    parser = build_parser()
+    arguments = parser.parse_args(argv)
+    if sum(map(bool, (arguments.derivatives, arguments.run_fmriprep, arguments.brain_masks))) > 1:
+        parser.error("give only one of --derivatives, --run-fmriprep and --brain-masks")
     return run_command(lambda: _run(arguments))
 
 
@@ -34,6 +37,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def read_settings(arguments: argparse.Namespace) -> "Settings":
     from behaviour.study_file import read_study_file
+    from bids_app.dataset.stats_model_file import with_stats_model
     from bids_app.settings import Resources, Selection, Settings, Study
 
     given = {k: v.resolve() if isinstance(v, Path) else v for k, v in vars(arguments).items()}
@@ -41,7 +45,7 @@ def read_settings(arguments: argparse.Namespace) -> "Settings":
     def labels(option: str, prefix: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(label.removeprefix(prefix) for label in given[option]))
 
-    return Settings(
+    settings = Settings(
         bids_dir=given["bids_dir"],
         output_dir=given["output_dir"],
         work_dir=given["work_dir"] or given["output_dir"] / "work",
@@ -52,6 +56,7 @@ def read_settings(arguments: argparse.Namespace) -> "Settings":
             filter_file=given["bids_filter_file"],
             ignore=tuple(set(given["ignore"])),
             brain_masks=given["brain_masks"],
+            derivatives=given["derivatives"],
         ),
         resources=Resources(
             nprocs=given["nprocs"] or usable_cpus(),
@@ -61,9 +66,12 @@ def read_settings(arguments: argparse.Namespace) -> "Settings":
         ),
         study=read_study_file(given["config"], Study) if given["config"] else Study(),
         study_file=given["config"],
+        stats_model_file=given["stats_model"],
+        run_fmriprep=given["run_fmriprep"],
         models=labels("models", ""),
         atlas=given["atlas"],
         seed=given["random_seed"],
         validate_bids=not given["skip_bids_validation"],
         dry_run=given["dry_run"],
     )
+    return with_stats_model(settings) if settings.stats_model_file else settings

@@ -58,6 +58,13 @@ def build_parser() -> Parser:
     add("--config", type=Path, metavar="FILE", help="the study file (TOML)")
     add("--models", metavar="M", help="default for the dot task: linear ucb ann symbolic", **many)
     add("--atlas", metavar="published|builtin|DIR", help="default: published")
+    add("--stats-model", type=Path, metavar="FILE", help="a BIDS Stats Model to fit")
+    add(
+        "--derivatives", type=Path, metavar="DIR", help="take preprocessing from fMRIPrep's outputs"
+    )
+    add(
+        "--run-fmriprep", action="store_true", help="run fMRIPrep with Docker, then use its outputs"
+    )
     add("--random-seed", type=at_least(0), metavar="N", help="default: 0")
 
     add = parser.add_argument_group("running").add_argument

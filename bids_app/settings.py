@@ -9,6 +9,8 @@ from behaviour.settings import BehaviourSettings
 from bids_app.glm.settings import GlmSettings
 from bids_app.group.settings import GroupSettings
 from bids_app.physio.settings import PhysioSettings
+from bids_app.preproc.settings import PreprocSettings
+from bids_app.stats_model import StatsModel
 
 _GROUP_LEVEL_BEHAVIOUR = {"discovery", "optimal", "groups", "feature_selection"}
 
@@ -26,6 +28,7 @@ class Study(_Frozen):
     """The study file."""
 
     behaviour: BehaviourSettings = BehaviourSettings()
+    preproc: PreprocSettings = PreprocSettings()
     physio: PhysioSettings = PhysioSettings()
     glm: GlmSettings = GlmSettings()
     group: GroupSettings = GroupSettings()
@@ -46,6 +49,7 @@ class Selection(_Frozen):
     filter_file: Path | None = None
     ignore: tuple[Literal["fieldmaps", "physio", "sbref", "wholebrain"], ...] = ()
     brain_masks: Path | None = None
+    derivatives: Path | None = None
 
 
 class Resources(_Frozen):
@@ -65,6 +69,9 @@ class Settings(_Frozen):
     resources: Resources = Resources()
     study: Study = Study()
     study_file: Path | None = None
+    stats_model: StatsModel | None = None
+    stats_model_file: Path | None = None
+    run_fmriprep: bool = False
     models: tuple[str, ...] = ()
     atlas: str | None = None
     seed: int | None = None

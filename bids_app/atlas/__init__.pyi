@@ -1,4 +1,6 @@
+from .atlas import BUILTIN_SPACE as BUILTIN_SPACE
 from .atlas import NUCLEI as NUCLEI
+from .atlas import PUBLISHED_SPACE as PUBLISHED_SPACE
 from .atlas import Atlas as Atlas
 from .builtin import builtin_atlas as builtin_atlas
 from .custom import check_custom as check_custom

@@ -8,6 +8,8 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+BUILTIN_SPACE = "MNI152NLin2009aSym"
+PUBLISHED_SPACE = "MNI152NLin2009cAsym"
 NUCLEI = ("VTA", "SN", "DRN", "LC", "VSN")
 
 _FOURTH_VENTRICLE_BOX_MM = ((-8, -50, -40), (8, -36, -22))

@@ -10,9 +10,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from bids_app.atlas.atlas import Atlas
-
-SPACE = "MNI152NLin2009aSym"
+from bids_app.atlas.atlas import BUILTIN_SPACE, Atlas
 
 
 class _Ellipsoid(NamedTuple):
@@ -45,7 +43,7 @@ def builtin_template() -> Atlas:
     mask = ndimage.binary_fill_holes(ndimage.binary_closing(intensity > 0.2))
     volumes = (intensity * mask, mask.astype(np.uint8), wm, np.clip(1 - gm - wm, 0, 1) * mask)
     t1w, brain, white, csf = (nib.Nifti1Image(volume, affine) for volume in volumes)
-    return Atlas("builtin", SPACE, t1w, brain, white, csf)
+    return Atlas("builtin", BUILTIN_SPACE, t1w, brain, white, csf)
 
 
 def builtin_atlas() -> Atlas:

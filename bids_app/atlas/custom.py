@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 from behaviour.problems import ExitCode, InputError, Problem, collecting, refuse
 from behaviour.tables import read_text
 from bids_app.atlas import builtin, downloads
-from bids_app.atlas.atlas import Atlas
+from bids_app.atlas.atlas import BUILTIN_SPACE, PUBLISHED_SPACE, Atlas
 from bids_app.atlas.masks import voxels_above
 from bids_app.atlas.published import published_template
 from bids_app.nifti import load_image
@@ -27,8 +27,8 @@ class _Description(BaseModel):
     Nuclei: list[str] | None = None
 
 
-def check_custom(folder: Path, data: Path) -> list[Path]:
-    """Refuse an unusable atlas folder. Return every file that the atlas depends on."""
+def check_custom(folder: Path, data: Path) -> tuple[str, tuple[Path, ...]]:
+    """Refuse an unusable atlas folder. Return its space, and the files that it depends on."""
     description, paths = _describe(folder)
     problems: list[Problem] = []
     for name, path in paths.items():
@@ -36,13 +36,14 @@ def check_custom(folder: Path, data: Path) -> list[Path]:
             _mask(path, description.Thresholds.get(name))
     if problems:
         raise InputError(*problems)
-    template = downloads.TEMPLATE.values() if description.Space == downloads.SPACE else ()
-    return [folder / "atlas.json", *paths.values(), *(downloads.fetch(s, data) for s in template)]
+    template = downloads.TEMPLATE.values() if description.Space == PUBLISHED_SPACE else ()
+    fetched = (downloads.fetch(source, data) for source in template)
+    return description.Space, (folder / "atlas.json", *paths.values(), *fetched)
 
 
 def custom_atlas(folder: Path, data: Path) -> Atlas:
     description, paths = _describe(folder)
-    bundled = description.Space == builtin.SPACE
+    bundled = description.Space == BUILTIN_SPACE
     template = builtin.builtin_template() if bundled else published_template(data)
     brain = np.asarray(template.mask.dataobj)
     rois = {}
@@ -58,8 +59,8 @@ def custom_atlas(folder: Path, data: Path) -> Atlas:
 def _describe(folder: Path) -> tuple[_Description, dict[str, Path]]:
     path = folder / "atlas.json"
     remedy = (
-        f'Declare the masks\' template, as in {{"Space": "{downloads.SPACE}"}} (or '
-        f"{builtin.SPACE}). Masks in any other space must first be registered to one of these."
+        f'Declare the masks\' template, as in {{"Space": "{PUBLISHED_SPACE}"}} (or '
+        f"{BUILTIN_SPACE}). Masks in any other space must first be registered to one of these."
     )
     if not path.is_file():
         raise refuse("The atlas folder has no atlas.json.", remedy, path, ExitCode.MISSING_INPUT)

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import platformdirs
 
 from behaviour.problems import ExitCode, refuse
+from bids_app.atlas.atlas import PUBLISHED_SPACE
 
-SPACE = "MNI152NLin2009cAsym"
 _TIMEOUT_S = 5
 _REMEDY = (
     "Run `voi7t-data fetch` on a machine with a network and point $VOI7T_DATA at the folder that "
@@ -26,7 +26,7 @@ class Source(NamedTuple):
 
 def _templateflow(entities: str) -> Source:
     # TemplateFlow updates its files in place, so these have no fixed checksum.
-    name = f"tpl-{SPACE}/tpl-{SPACE}_res-01_{entities}.nii.gz"
+    name = f"tpl-{PUBLISHED_SPACE}/tpl-{PUBLISHED_SPACE}_res-01_{entities}.nii.gz"
     return Source(f"templateflow/{name}", f"https://templateflow.s3.amazonaws.com/{name}")
 
 

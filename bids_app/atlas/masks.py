@@ -9,7 +9,7 @@ from scipy import ndimage
 def voxels_above(
     values: np.ndarray, affine: np.ndarray, threshold: float, grid: nib.Nifti1Image
 ) -> np.ndarray:
-    """Sorted flat indices of the grid's voxels where the interpolated `values` reach `threshold`."""
+    """Sorted flat indices into the grid where the interpolated `values` reach `threshold`."""
     support = np.argwhere(values > 0)
     if not len(support):
         return np.empty(0, int)

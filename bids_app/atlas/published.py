@@ -7,8 +7,8 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import from_matvec
 
-from bids_app.atlas.atlas import Atlas
-from bids_app.atlas.downloads import MASKS, SPACE, TEMPLATE, fetch
+from bids_app.atlas.atlas import PUBLISHED_SPACE, Atlas
+from bids_app.atlas.downloads import MASKS, TEMPLATE, fetch
 from bids_app.atlas.masks import voxels_above
 from bids_app.nifti import load_image
 
@@ -25,7 +25,7 @@ def published_template(folder: Path) -> Atlas:
         for image in (t1w, wm, csf)
     )
     mask = nib.Nifti1Image(inside.astype(np.uint8), t1w.affine)
-    return Atlas("published", SPACE, t1w, mask, wm, csf)
+    return Atlas("published", PUBLISHED_SPACE, t1w, mask, wm, csf)
 
 
 def published_atlas(folder: Path) -> Atlas:

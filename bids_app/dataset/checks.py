@@ -9,7 +9,8 @@ from behaviour.problems import InputError, Problem, collecting
 from bids_app import physio
 from bids_app.dataset.events import Analysis, plan_analysis
 from bids_app.dataset.index import Index
-from bids_app.dataset.participants import Participant, describe_participant, select_runs
+from bids_app.dataset.participants import Participant, describe_participant
+from bids_app.dataset.runs import select_runs
 from bids_app.dataset.validator import validate
 from bids_app.settings import Settings
 
@@ -21,7 +22,8 @@ class Plan:
     notes: tuple[str, ...]
 
 
-def check_dataset(settings: Settings, scratch: Path) -> Plan:
+def check_dataset(settings: Settings, space: str, scratch: Path) -> Plan:
+    """`space` is the atlas's, and `scratch` a folder for the validator."""
     index = Index(settings.bids_dir, settings.selection)
     bolds, notes = select_runs(index, settings.selection)
     problems: list[Problem] = []
@@ -29,7 +31,7 @@ def check_dataset(settings: Settings, scratch: Path) -> Plan:
         labels = list(bolds) if settings.validate_bids else []
         verdict = background.submit(validate, index.root, labels, scratch) if labels else None
         people = tuple(
-            describe_participant(index, label, files, settings.selection, problems)
+            describe_participant(index, label, files, settings.selection, space, problems)
             for label, files in bolds.items()
         )
         analyses = _check_events(people, settings, problems)
@@ -46,7 +48,7 @@ def _check_events(
     lengths_s: dict[str, dict[Path, float]] = defaultdict(dict)
     for run in (run for person in people for run in person.runs):
         # An inherited events file must fit the shortest of its runs.
-        length_s = run.timing.tr_s * run.timing.n_volumes
+        length_s = run.timing.duration_s
         lengths_s[run.task][run.events] = min(
             length_s, lengths_s[run.task].get(run.events, length_s)
         )

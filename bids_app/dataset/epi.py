@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,11 @@ class Epi:
             data = _Reordered(image.dataobj, self.axes)
             yield nib.Nifti1Image(data, image.affine[:, [*self.axes, 3]])
 
+    def volume(self) -> nib.Nifti1Image:
+        """The image in memory, if it is a single volume."""
+        with self.open() as image:
+            return nib.Nifti1Image(np.asarray(image.dataobj).reshape(self.shape), image.affine)
+
     def as_stored(self, volume: np.ndarray, affine: np.ndarray) -> nib.Nifti1Image:
         """A volume of ours, on the file's own grid."""
         back = np.argsort(self.axes)
@@ -69,13 +74,18 @@ class _Reordered:
 
 
 def describe_epi(index: Index, file: File) -> Epi:
-    header, affine = inspect_image(file.path)
     sidecar = read_sidecar(index, file, EpiSidecar)
-    slice_axis = _slice_axis(sidecar, header)
-    axes = (*(axis for axis in range(3) if axis != slice_axis), slice_axis)
+    slice_axis = _slice_axis(sidecar, inspect_image(file.path)[0])
+    epi = epi_on_grid(file.path, (*(axis for axis in range(3) if axis != slice_axis), slice_axis))
+    return replace(epi, encoding=_encoding(sidecar, epi.axes, epi.shape))
+
+
+def epi_on_grid(path: Path, axes: tuple[int, ...]) -> Epi:
+    header, affine = inspect_image(path)
     shape = tuple(header.get_data_shape()[axis] for axis in axes)
-    voxel_mm = tuple(round(float(voxel_sizes(affine)[axis]), 4) for axis in axes)
-    return Epi(file.path, axes, shape, voxel_mm, _encoding(sidecar, axes, shape))
+    return Epi(
+        path, axes, shape, tuple(round(float(voxel_sizes(affine)[a]), 4) for a in axes), None
+    )
 
 
 def describe_timing(index: Index, file: File) -> Timing:

@@ -14,6 +14,7 @@ from bids_app import glm
 from bids_app.dataset.names import check_labels
 from bids_app.glm.settings import GlmSettings
 from bids_app.settings import Settings
+from bids_app.stats_model import StatsModel
 
 CONDITIONS = "conditions"
 
@@ -25,6 +26,7 @@ class Analysis:
     paradigm: str
     models: tuple[str, ...]
     glm: GlmSettings
+    stats_model: StatsModel | None = None
 
 
 def read_events(path: Path, settings: BehaviourSettings) -> pd.DataFrame:
@@ -34,6 +36,8 @@ def read_events(path: Path, settings: BehaviourSettings) -> pd.DataFrame:
 
 def plan_analysis(run_lengths_s: Mapping[Path, float], settings: Settings) -> Analysis:
     """Check every events file of one task, and say what will be fitted to them."""
+    if settings.stats_model:
+        return _plan_stats_model(settings.stats_model, run_lengths_s, settings)
     study = settings.study
     fitted = tuple(name for name in settings.models if name not in study.glm.candidates)
     chosen = {k: v for k, v in study.glm.candidates.items() if k in (settings.models or [k])}
@@ -60,6 +64,26 @@ def plan_analysis(run_lengths_s: Mapping[Path, float], settings: Settings) -> An
     with blaming(settings.study_file or next(iter(tables))):
         _check_contrasts(_name(paradigm), list(tables.values()), glm_settings)
     return Analysis(_name(paradigm), models, glm_settings)
+
+
+def _plan_stats_model(
+    model: StatsModel, run_lengths_s: Mapping[Path, float], settings: Settings
+) -> Analysis:
+    from bids_app.dataset import stats_design  # It imports nilearn, which is slow.
+
+    regressors: set[str] = set()
+    problems: list[Problem] = []
+    for path, length_s in run_lengths_s.items():
+        with collecting(problems, path):
+            table = read_events(path, settings.study.behaviour)
+            if faults := glm.check_events(CONDITIONS, table, length_s, settings.study.glm):
+                raise InputError(*faults)
+            regressors.update(stats_design.run_regressors(model, table, length_s))
+    if problems:
+        raise InputError(*problems)
+    with blaming(settings.stats_model_file):
+        stats_design.check_regressors(model, regressors)
+    return Analysis(CONDITIONS, (), settings.study.glm, model)
 
 
 def _name(paradigm: "paradigms.Paradigm | None") -> str:

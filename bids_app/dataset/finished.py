@@ -124,7 +124,7 @@ def differences(first: Any, second: Any, key: str = "") -> Iterator[tuple[str, A
 
 def _current(record: Record | None, bids_dir: Path, output_dir: Path) -> Record:
     if record is None or record.status != "finished":
-        cause = f"The participant level is not finished. {record and record.failure or ''}".strip()
+        cause = f"The participant level is not finished. {(record.failure or '') if record else ''}".strip()
         raise refuse(cause, _RERUN, code=ExitCode.MISSING_INPUT)
     if lost := [name for name in record.outputs if not (output_dir / name).is_file()]:
         raise refuse(

@@ -10,6 +10,7 @@ from behaviour.problems import refuse
 
 DESCRIPTION = Path("dataset_description.json")
 GROUP_REPORT = Path("group.html")
+FMRIPREP = Path("sourcedata", "fmriprep")
 GROUP_FOLDER = Path("group")
 GROUP_RECORD = GROUP_FOLDER / "provenance.json"
 GROUP_FIGURES = GROUP_FOLDER / "figures"
@@ -112,6 +113,10 @@ def figures(participant: str) -> Path:
 
 def record(participant: str) -> Path:
     return Path(f"sub-{participant}", f"sub-{participant}_provenance.json")
+
+
+def fmriprep_stamp(participant: str) -> Path:
+    return FMRIPREP / f"sub-{participant}" / ".inputs"
 
 
 def lock(owner: str) -> Path:

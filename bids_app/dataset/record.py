@@ -39,6 +39,7 @@ class InputRecord(_Entry):
 class RunRecord(_Entry):
     stem: str
     n_volumes: int
+    preprocessing: Literal["voi7t", "fMRIPrep"]
     fieldmap: str | None
     whole_brain: bool
     physio_regressors: int

@@ -27,7 +27,8 @@ def answers_section(task: str, fits: pd.DataFrame | None, mse: pd.DataFrame) -> 
     if fits is not None and (scored := fits.dropna(subset="cv_loss")).size:
         best = scored.loc[scored["cv_loss"].idxmin()]
         blocks.append(
-            f"{best['model']} predicts held-out choices best, at {best['cv_loss']:.4f} nats per choice."
+            f"{best['model']} predicts held-out choices best, at {best['cv_loss']:.4f} nats "
+            "per choice."
         )
     by_region = _adjusted_mse(mse)
     if len(by_region) > 1:
@@ -84,7 +85,8 @@ def maps_section(
         row[1].set_title(label(contrast), fontsize=10)
     figure.colorbar(drawn, ax=axes, label="z", shrink=min(1, 2 / n_rows), aspect=15)
     caption = (
-        f"The strongest z along each line of sight for {model}, runs combined, where |z| > {_SHOWN_Z} "
+        f"The strongest z along each line of sight for {model}, runs combined, where |z| > "
+        f"{_SHOWN_Z} "
         "(uncorrected). Darker grey was scanned. Left is left."
     )
     return Section(f"task-{task}: maps", [Plot(f"task-{task}_maps", figure, caption)])

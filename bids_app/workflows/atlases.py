@@ -16,6 +16,7 @@ class AtlasSource:
     """`choice` is `published`, `builtin` or an absolute folder."""
 
     choice: str
+    space: str
     files: tuple[Path, ...]
 
     def location(self, work_dir: Path) -> "Stored[atlas.Atlas]":
@@ -38,14 +39,16 @@ class AtlasSource:
 
 def find_atlas(choice: str | None) -> AtlasSource:
     if choice == "builtin":
-        return AtlasSource(choice, ())
+        return AtlasSource(choice, atlas.BUILTIN_SPACE, ())
     if choice in (None, DEFAULT):
-        return AtlasSource(DEFAULT, tuple(atlas.fetch_published(atlas.data_dir())))
+        return AtlasSource(
+            DEFAULT, atlas.PUBLISHED_SPACE, tuple(atlas.fetch_published(atlas.data_dir()))
+        )
     folder = Path(choice).resolve()
     if not folder.is_dir():
         remedy = "Give --atlas as `published`, `builtin` or a folder of masks."
         raise refuse("There is no such atlas folder.", remedy, folder, ExitCode.MISSING_INPUT)
-    return AtlasSource(str(folder), tuple(atlas.check_custom(folder, atlas.data_dir())))
+    return AtlasSource(str(folder), *atlas.check_custom(folder, atlas.data_dir()))
 
 
 def identity(built: "atlas.Atlas") -> str:

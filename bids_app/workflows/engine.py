@@ -1,5 +1,6 @@
 """Steps as a nipype workflow, run on this machine or through one of nipype's plugins."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -30,6 +31,9 @@ _ERROR = "error.pkl"
 _LOCAL_POLL_S = 0.15
 
 log = logging.getLogger(__name__)
+# Here, so that workers are quiet too. Progress and failures are reported in the steps' own words.
+for _name in ("workflow", "interface", "utils"):
+    logging.getLogger(f"nipype.{_name}").setLevel(logging.CRITICAL)
 
 
 class _Inputs(base.DynamicTraitedSpec, base.BaseInterfaceInputSpec):
@@ -85,6 +89,11 @@ class _LocalPlugin(MultiProcPlugin):
         except BrokenProcessPool:
             self._start_pool()
             return super()._submit_job(node, updatehash)
+
+    def _sort_jobs(self, jobids: Sequence[int], scheduler: str | None = None) -> list[int]:
+        """Finish one person before starting on the next, with the largest steps first."""
+        steps = {job: self.procs[job].inputs.step for job in jobids}
+        return sorted(steps, key=lambda job: (steps[job].folder.parent, -steps[job].mem_gb))
 
     def _async_callback(self, future: Future) -> None:
         if future.exception() is None:
@@ -143,9 +152,7 @@ def run_steps(
         "check_version": False,
     } | ({} if plugin else {"poll_sleep_duration": _LOCAL_POLL_S})
     steps = [step for steps in participants for step in steps]
-    logging.getLogger("nipype").setLevel(logging.CRITICAL)
-    for name in ("workflow", "interface", "utils"):
-        logging.getLogger(f"nipype.{name}").setLevel(logging.CRITICAL)
+    gc.freeze()  # The scheduler collects garbage at every poll, which is slow over all modules.
     arguments = {"status_callback": _Progress(steps, on_success)}
     try:
         if plugin:

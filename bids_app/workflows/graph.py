@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bids_app import preproc
 from bids_app.dataset.events import Analysis
-from bids_app.dataset.participants import Participant, Run
+from bids_app.dataset.fmriprep import AdoptedAnatomy
+from bids_app.dataset.participants import Participant
+from bids_app.dataset.runs import Run
 from bids_app.settings import Settings
 from bids_app.workflows import needs
 from bids_app.workflows.cache import Stored
@@ -18,9 +21,12 @@ _FINE_EPI_MM = 1.75
 
 class RunResults(NamedTuple):
     run: Run
-    visit: Stored
+    visit: Stored | None
     geometry: Stored
     fit: Stored
+
+    def session(self) -> "preproc.Session | None":
+        return self.visit.load().session if self.visit else None
 
 
 class TaskResults(NamedTuple):
@@ -41,14 +47,7 @@ def participant_steps(
     """In an order in which they can run. The last one writes the report."""
     graph = _Graph(person, atlas, settings)
     checksums = graph.add("checksums", "checksums.checksum", needs.LIGHT_GB, paths=person.inputs)
-    anatomy = graph.add(
-        "anatomy",
-        "anatomy.prepare",
-        needs.anatomy_gb(person.structurals),
-        label=person.label,
-        structurals=person.structurals,
-        atlas=atlas,
-    )
+    anatomy = graph.add_anatomy()
     tasks = {task: graph.add_task(task, analyses[task], anatomy) for task in person.tasks}
     graph.add(
         "report",
@@ -87,6 +86,17 @@ class _Graph:
         self.steps.append(step)
         return step.result
 
+    def add_anatomy(self) -> Stored:
+        files, atlas = self.person.structurals, self.atlas
+        if isinstance(files, AdoptedAnatomy):
+            return self.add(
+                "anatomy", "adoption.adopt_anatomy", needs.ADOPTION_GB, files=files, atlas=atlas
+            )
+        label, mem_gb = self.person.label, needs.anatomy_gb(files)
+        return self.add(
+            "anatomy", "anatomy.prepare", mem_gb, label=label, structurals=files, atlas=atlas
+        )
+
     def add_task(self, task: str, analysis: Analysis, anatomy: Stored) -> TaskResults:
         runs, study = self.person.tasks[task], self.settings.study.at_participant_level()
         choices = self.add(
@@ -100,7 +110,17 @@ class _Graph:
             settings=study.behaviour,
             seed=self.settings.seed or 0,
         )
-        by_run = [self._add_run(run, analysis, anatomy, choices) for run in runs]
+        designs = self.add(
+            f"task-{task} designs",
+            "design.build_designs",
+            needs.LIGHT_GB,
+            label=self.person.label,
+            task=task,
+            lengths_s={run.stem: run.timing.duration_s for run in runs},
+            choices=choices,
+            analysis=analysis,
+        )
+        by_run = [self._add_run(run, analysis, anatomy, designs) for run in runs]
         combined = self.add(
             f"task-{task} combining runs",
             "combination.combine_runs",
@@ -114,20 +134,31 @@ class _Graph:
         return TaskResults(analysis, choices, by_run, combined)
 
     def _add_run(
-        self, run: Run, analysis: Analysis, anatomy: Stored, choices: Stored
+        self, run: Run, analysis: Analysis, anatomy: Stored, designs: Stored
     ) -> RunResults:
         name, visit = run.stem.partition("_")[2], self._add_visit(run, anatomy)
+        own: dict[str, Any]
+        function, own = (
+            "geometry.register_run",
+            {
+                "bold": run.bold,
+                "sbref": run.sbref,
+                "visit": visit,
+                "settings": self.settings.study.preproc,
+            },
+        )
+        if run.adopted:
+            function, own = "adoption.adopt_run", {"run": run.adopted}
         geometry = self.add(
             f"{name} registration",
-            "geometry.register_run",
+            function,
             needs.registration_gb(run.bold),
+            None,
             stem=run.stem,
-            bold=run.bold,
-            sbref=run.sbref,
-            visit=visit,
             anatomy=anatomy,
             atlas=self.atlas,
             resolution_mm=resolution_mm(self.person, self.settings),
+            **own,
         )
         fit = self.add(
             f"{name} correction and GLMs",
@@ -139,15 +170,17 @@ class _Graph:
             },
             run=run,
             geometry=geometry,
-            choices=choices,
-            analysis=analysis,
+            designs=designs,
+            settings=analysis.glm,
             physio_settings=self.settings.study.physio,
             atlas=self.atlas,
         )
         return RunResults(run, visit, geometry, fit)
 
-    def _add_visit(self, run: Run, anatomy: Stored) -> Stored:
+    def _add_visit(self, run: Run, anatomy: Stored) -> Stored | None:
         """Runs that share a fieldmap and a whole-brain EPI share this step."""
+        if not (run.fieldmap or run.whole_brain):
+            return None
         if (shared := (run.fieldmap, run.whole_brain)) not in self._visits:
             self._visits[shared] = self.add(
                 f"field and whole-brain EPI {len(self._visits) + 1}",
@@ -155,6 +188,7 @@ class _Graph:
                 needs.registration_gb(run.whole_brain or run.bold),
                 fieldmap=run.fieldmap,
                 whole_brain=run.whole_brain,
+                settings=self.settings.study.preproc,
                 anatomy=anatomy,
             )
         return self._visits[shared]

@@ -98,15 +98,27 @@ def _refuse_participant_options(settings: Settings, recorded: Record) -> None:
     given = {"models": settings.models, "ignore": settings.selection.ignore}
     for option, values in given.items():
         if values and sorted(values) != recorded.settings[option]:
-            cause = f"--{option} differs from the participant level's ({recorded.settings[option] or 'default'})."
+            cause = (
+                f"--{option} differs from the participant level's "
+                f"({recorded.settings[option] or 'default'})."
+            )
             raise refuse(cause, _RECORDED + "leave the option out.", code=ExitCode.USAGE)
+    model = settings.stats_model
+    if model and model.model_dump(mode="json") != recorded.settings["stats_model"]:
+        cause = "The participants were not analysed with this stats model."
+        raise refuse(
+            cause, _RECORDED + "run that with it first.", settings.stats_model_file, ExitCode.USAGE
+        )
     if settings.selection.sessions or settings.selection.filter_file:
         log.warning("%sthe session and filter options have no effect here.", _RECORDED)
 
 
 def _same_atlas(atlas: Atlas, recorded: Record) -> Atlas:
     if identity(atlas) != recorded.settings["atlas"]:
-        cause = f"The atlas is `{identity(atlas)}`, but the participants used `{recorded.settings['atlas']}`."
+        cause = (
+            f"The atlas is `{identity(atlas)}`, but the participants used "
+            f"`{recorded.settings['atlas']}`."
+        )
         raise refuse(
             cause, "Give their atlas, or run them again with this one.", code=ExitCode.USAGE
         )

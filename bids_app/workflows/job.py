@@ -36,9 +36,7 @@ class Job:
 
     @property
     def _bold_files(self) -> tuple[str, ...]:
-        return tuple(
-            names.input_name(r.bold.path, self.settings.bids_dir) for r in self.person.runs
-        )
+        return tuple(names.input_name(r.raw, self.settings.bids_dir) for r in self.person.runs)
 
     def refuse_narrowing(self) -> None:
         """Models are fitted over all selected runs, so fewer runs would change every result."""
@@ -74,6 +72,8 @@ class Job:
             "models": sorted(settings.models),
             "atlas": atlas_identity,
             "resolution_mm": resolution_mm(self.person, settings),
+            "stats_model": settings.stats_model and settings.stats_model.model_dump(mode="json"),
+            "preprocessing": "fMRIPrep" if settings.selection.derivatives else "voi7t",
             "ignore": sorted(settings.selection.ignore),
         }
         self._update(

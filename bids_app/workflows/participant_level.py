@@ -5,12 +5,15 @@ from contextlib import ExitStack
 from typing import Any
 
 from behaviour.problems import InputError, Problem, collecting
-from bids_app.dataset.checks import check_dataset
+from bids_app.atlas import PUBLISHED_SPACE
+from bids_app.dataset.checks import Plan, check_dataset
+from bids_app.dataset.names import FMRIPREP
 from bids_app.dataset.output_folder import check_folders, describe_output, locked, provisional
 from bids_app.settings import Settings
 from bids_app.workflows import resources
 from bids_app.workflows.atlases import AtlasSource, find_atlas, identity
 from bids_app.workflows.dry_run import describe_plan
+from bids_app.workflows.fmriprep_docker import require_fmriprep, run_fmriprep
 from bids_app.workflows.graph import participant_steps
 from bids_app.workflows.job import Job
 from bids_app.workflows.step import Step
@@ -21,16 +24,10 @@ log = logging.getLogger(__name__)
 def run_participant_level(settings: Settings) -> None:
     check_folders(settings.bids_dir, settings.output_dir, settings.work_dir)
     with provisional(settings.output_dir, settings.work_dir), ExitStack() as locks:
-        problems: list[Problem] = []
-        with collecting(problems):
-            plan = check_dataset(settings, scratch=settings.work_dir)
-        with collecting(problems):
-            source = find_atlas(settings.atlas)
-        with collecting(problems):
-            file = settings.resources.plugin_file
-            plugin = resources.read_plugin(file) if file else None
-        if problems:
-            raise InputError(*problems)
+        plan, source, plugin = _check(settings)
+        if settings.run_fmriprep and not settings.dry_run:
+            settings = _through_fmriprep(plan, source.space, settings)
+            plan = check_dataset(settings, source.space, settings.work_dir)
         for note in plan.notes:
             log.warning("%s", note)
         atlas = source.location(settings.work_dir)
@@ -48,6 +45,35 @@ def run_participant_level(settings: Settings) -> None:
                 locks.enter_context(locked(folder, f"sub-{job.person.label}"))
         describe_output(settings.output_dir)
         _bring_up_to_date(jobs, source, plugin, settings)
+
+
+def _check(settings: Settings) -> tuple[Plan, AtlasSource, dict[str, Any] | None]:
+    problems: list[Problem] = []
+    space, plugin = PUBLISHED_SPACE, None
+    with collecting(problems):
+        source = find_atlas(settings.atlas)
+        space = source.space
+    with collecting(problems):
+        plan = check_dataset(settings, space, scratch=settings.work_dir)
+    if file := settings.resources.plugin_file:
+        with collecting(problems):
+            plugin = resources.read_plugin(file)
+    if settings.run_fmriprep:
+        with collecting(problems):
+            require_fmriprep()
+    if problems:
+        raise InputError(*problems)
+    return plan, source, plugin
+
+
+def _through_fmriprep(plan: Plan, space: str, settings: Settings) -> Settings:
+    """Run fMRIPrep, and return the settings that take up its outputs."""
+    describe_output(settings.output_dir)
+    run_fmriprep(settings, plan.participants, space)
+    selection = settings.selection.model_copy(
+        update={"derivatives": settings.output_dir / FMRIPREP}
+    )
+    return settings.model_copy(update={"selection": selection, "validate_bids": False})
 
 
 def _require_room(jobs: list[Job], settings: Settings, on_this_machine: bool) -> None:

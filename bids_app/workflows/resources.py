@@ -32,7 +32,10 @@ def disk_needs_gb(people: Sequence[Participant], resources: Resources) -> tuple[
 def require_memory(steps: Sequence[Step], resources: Resources) -> None:
     largest = max(steps, key=lambda step: step.mem_gb)
     if largest.mem_gb > resources.mem_gb:
-        cause = f"`{largest.title}` needs {largest.mem_gb:.1f} GB, and the limit is {resources.mem_gb:.1f} GB."
+        cause = (
+            f"`{largest.title}` needs {largest.mem_gb:.1f} GB, and the limit is "
+            f"{resources.mem_gb:.1f} GB."
+        )
         raise refuse(cause, "Give the job more memory, and raise --mem-gb.", code=ExitCode.USAGE)
 
 

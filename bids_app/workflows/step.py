@@ -20,7 +20,7 @@ class Step:
     """`function` is `module.name` under `steps`, so that planning imports no numerical code.
 
     It is called with a folder for the derivatives that it writes, then `arguments`, and `context`,
-    on which its results do not depend. A `Stored` argument makes it wait for the step that stores it.
+    on which its results do not depend. It waits for the steps that make its `Stored` arguments.
     """
 
     folder: Path

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -76,7 +77,7 @@ class Stub:
 
     def plan(self, *options):
         arguments = build_parser().parse_args(self.arguments("--skip-bids-validation", *options))
-        return check_dataset(read_settings(arguments), self.root.parent)
+        return check_dataset(read_settings(arguments), "MNI152NLin2009cAsym", self.root.parent)
 
     def first_run(self, *options):
         return self.plan(*options).participants[0].runs[0]
@@ -114,3 +115,39 @@ def command():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny(command, tmp_path_factory):
+    """A simulated study. Its truth is moved out, so that no analysis can read it."""
+    folder = tmp_path_factory.mktemp("tiny")
+    command("voi7t-data", "simulate", folder / "bids", "--size", "tiny", "--effect-scale", "3")
+    (folder / "bids" / "sourcedata" / "truth").rename(folder / "truth")
+    return folder / "bids"
+
+
+@pytest.fixture(scope="session")
+def analysed(command, tiny):
+    """The tiny study's output folder, after both levels."""
+    out, study = tiny.parent / "out", tiny.parent / "study.toml"
+    study.write_text("[behaviour.discovery]\neffort = 0.1\n")
+    before = {path: path.stat().st_mtime_ns for path in tiny.rglob("*")}
+    command("voi7t", tiny, out, "participant", "--atlas", "builtin", "--nprocs", "2")
+    command("voi7t", tiny, out, "group", "--config", study, "--nprocs", "1")
+    assert before == {path: path.stat().st_mtime_ns for path in tiny.rglob("*")}
+    return out
+
+
+@pytest.fixture
+def one_person(tiny, tmp_path):
+    """A copy of the tiny study with its first participant alone, free to be changed."""
+    others = shutil.ignore_patterns("sub-0[2-9]", "participants.*")
+    return Path(shutil.copytree(tiny, tmp_path / "bids", ignore=others))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share the tiny study run in one worker, which makes it once."""
+    for item in items:
+        if "tiny" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("tiny"))

@@ -18,9 +18,8 @@ _FROM_FILE_NAMES = ["subject", "run"]
 
 @dataclass(frozen=True)
 class Choices:
-    """`events[model]` has a table for each of `stems`, with that model's modulators."""
+    """`events[model]` has a table for each run, with that model's modulators."""
 
-    stems: tuple[str, ...]
     events: dict[str, list[pd.DataFrame]]
     results: "behaviour.Results | None" = None
 
@@ -37,7 +36,7 @@ def fit_behaviour(
     tables = {stem: read_events(path, settings) for stem, path in events.items()}
     plain = {CONDITIONS: list(tables.values())}
     if not models:
-        return Choices(tuple(tables), plain)
+        return Choices(plain)
     runs = [
         t.drop(columns=_FROM_FILE_NAMES, errors="ignore").assign(run=s) for s, t in tables.items()
     ]
@@ -57,7 +56,7 @@ def fit_behaviour(
             path = out / names.of_run(stem).file("events.tsv", model=model)
             write_table(path, rows, behaviour.describe(rows))
             modulated.setdefault(model, []).append(rows)
-    return Choices(tuple(tables), modulated or plain, results)
+    return Choices(modulated or plain, results)
 
 
 def _rejoined(table: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:

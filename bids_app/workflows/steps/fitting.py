@@ -3,27 +3,27 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from behaviour.atomic import replacing, write_json, write_text
+from behaviour.atomic import replacing, write_json
 from behaviour.problems import blaming
 from behaviour.tables import write_table
 from bids_app import glm, physio, preproc
 from bids_app.atlas import Atlas
 from bids_app.dataset import names
-from bids_app.dataset.events import Analysis
-from bids_app.dataset.participants import Run
+from bids_app.dataset.fmriprep import read_confounds
+from bids_app.dataset.runs import Run
 from bids_app.group import summarise_run
 from bids_app.nifti import save_image
 from bids_app.physio.settings import PhysioSettings
 from bids_app.series import unpack
 from bids_app.workflows.cache import Stored, store
-from bids_app.workflows.steps.choices import Choices
 from bids_app.workflows.steps.series_file import SeriesFile
 
 STATS = ("effect", "variance", "z")
@@ -49,25 +49,19 @@ def fit_run(
     out: Path,
     run: Run,
     geometry: "Stored[preproc.RunGeometry]",
-    choices: Stored[Choices],
-    analysis: Analysis,
+    designs: "Stored[dict[str, glm.Task]]",
+    settings: "glm.GlmSettings",
     physio_settings: PhysioSettings,
     atlas: Stored[Atlas],
     series_dir: Path,
     keep_series: bool,
 ) -> FittedRun:
-    grid, person = geometry.load(), choices.load()
-    task = glm.build_tasks(analysis.paradigm, person.events, analysis.glm)[
-        person.stems.index(run.stem)
-    ]
-    recordings = [file.read() for file in run.recordings]
+    grid, task = geometry.load(), designs.load()[run.stem]
+    physiology = _physiology(run, physio_settings)
     with (
         blaming(run.bold.path),
         _corrected(run, geometry, series_dir, keep_series) as (series, correction),
     ):
-        physiology = (
-            physio.build_physio(recordings, run.timing, physio_settings) if recordings else None
-        )
         in_rois = np.logical_or.reduce(list(grid.rois.values()))
         fit = glm.fit_run(
             series,
@@ -81,12 +75,11 @@ def fit_run(
             unsmoothed=ndimage.maximum_filter(in_rois, 2 * _RIM_VOXELS + 1),
             csf=grid.csf,
             valid=correction.inside,
-            settings=analysis.glm,
+            settings=settings,
         )
     notes = (*run.notes, *grid.notes, *correction.notes, *fit.notes)
     _write_tables(out, run, fit, preproc.nucleus_table(grid, correction), notes)
     _write_maps(out, run, fit, grid, correction)
-    _write_timing(out, run, task)
     summary = summarise_run(fit, task.contrasts, atlas.load(), grid.point_sampler)
     with replacing(out / names.of_run(run.stem).file("roivoxels.npz")) as partial:
         np.savez(partial, allow_pickle=False, **summary.to_arrays())
@@ -95,6 +88,32 @@ def fit_run(
     return FittedRun(
         correction, physiology, fit.diagnostics, fit.physio_variance, fit.mse, dof, outliers, notes
     )
+
+
+def _physiology(run: Run, settings: PhysioSettings) -> "physio.Physio | None":
+    if not run.recordings:
+        return None
+    acquired = run.adopted.physio_timing if run.adopted else run.timing
+    built = physio.build_physio([file.read() for file in run.recordings], acquired, settings)
+    if acquired == run.timing or not built.names:
+        return built
+    # fMRIPrep moved each slice's noise in time along with its signal, so its regressors follow.
+    steps = (built.offsets_s - run.timing.offset_s(0)) / run.timing.tr_s
+    shifted = [
+        ndimage.shift(r, (step, 0), order=5, mode="nearest")
+        for r, step in zip(built.regressors, steps, strict=True)
+    ]
+    return replace(built, regressors=np.stack(shifted))
+
+
+def _correct(
+    run: Run, bold: nib.Nifti1Image, grid: "preproc.RunGeometry", out: SeriesFile
+) -> "preproc.RunCorrection":
+    if run.adopted:
+        return preproc.store_run(
+            bold, grid, read_confounds(run.adopted.confounds, run.timing.n_volumes), out
+        )
+    return preproc.correct_run(bold, grid, out)
 
 
 @contextmanager
@@ -109,7 +128,7 @@ def _corrected(
         if not (correction.path.is_file() and data.is_file()):
             shutil.rmtree(folder, ignore_errors=True)
             with replacing(data) as partial, partial.open("wb") as stream, run.bold.open() as bold:
-                corrected = preproc.correct_run(bold, grid, SeriesFile(stream, shape))
+                corrected = _correct(run, bold, grid, SeriesFile(stream, shape))
             store(correction.path, corrected)
         with data.open("rb", buffering=0) as stream:
             yield SeriesFile(stream, shape), correction.load()
@@ -156,10 +175,3 @@ def _write_maps(
     for (model, contrast), estimate in fit.smoothed.contrasts.items():
         for stat in STATS:
             save(prefix.statmap(model, contrast, stat), getattr(estimate, stat), fit.smoothed.mask)
-
-
-def _write_timing(out: Path, run: Run, task: "glm.Task") -> None:
-    for model in task.models:
-        for regressor, table in task.fsl_tables(model).items():
-            text = table.to_csv(sep="\t", header=False, index=False, float_format="%.6g")
-            write_text(out / names.fsl_timing(run.stem, model, regressor), text)

@@ -13,6 +13,7 @@ from bids_app.dataset import names
 from bids_app.dataset.epi import Epi
 from bids_app.dataset.fieldmaps import Fieldmap
 from bids_app.nifti import load_image, save_image
+from bids_app.preproc.settings import PreprocSettings
 from bids_app.workflows.cache import Stored
 
 
@@ -26,6 +27,7 @@ def register_visit(
     out: Path,
     fieldmap: Fieldmap | None,
     whole_brain: Epi | None,
+    settings: PreprocSettings,
     anatomy: "Stored[preproc.Anatomy]",
 ) -> Visit:
     field = _field(fieldmap) if fieldmap else None
@@ -34,7 +36,10 @@ def register_visit(
     with blaming(whole_brain.path):
         reference = _reference(whole_brain)
         return Visit(
-            field, preproc.register_session(reference, whole_brain.encoding, anatomy.load(), field)
+            field,
+            preproc.register_session(
+                reference, whole_brain.encoding, anatomy.load(), field, settings=settings
+            ),
         )
 
 
@@ -43,12 +48,13 @@ def register_run(
     stem: str,
     bold: Epi,
     sbref: Epi | None,
-    visit: Stored[Visit],
+    settings: PreprocSettings,
+    visit: Stored[Visit] | None,
     anatomy: "Stored[preproc.Anatomy]",
     atlas: Stored[Atlas],
     resolution_mm: int,
 ) -> "preproc.RunGeometry":
-    template, shared = atlas.load(), visit.load()
+    template, shared = atlas.load(), visit.load() if visit else Visit(None, None)
     with blaming(bold.path):
         geometry = preproc.register_run(
             _reference(bold),
@@ -58,7 +64,23 @@ def register_run(
             session=shared.session,
             field=shared.field,
             sbref=_reference(sbref) if sbref else None,
+            settings=settings,
         )
+    write_geometry(out, stem, bold, geometry, template, resolution_mm)
+    preproc.write_affine(
+        out / names.of_run(stem).transform("boldref", "T1w", ".txt"), geometry.t1w_to_run
+    )
+    return geometry
+
+
+def write_geometry(
+    out: Path,
+    stem: str,
+    bold: Epi,
+    geometry: "preproc.RunGeometry",
+    template: Atlas,
+    resolution_mm: int,
+) -> None:
     prefix = names.of_run(stem)
     corrected = np.asarray(geometry.corrected_reference.dataobj)
     sampler = geometry.grid_sampler(template, resolution_mm)
@@ -72,8 +94,6 @@ def register_run(
         volumes[prefix.file("mask.nii.gz", label=name)] = mask.astype(np.uint8)
     for path, volume in volumes.items():
         save_image(out / path, bold.as_stored(volume, geometry.affine))
-    preproc.write_affine(out / prefix.transform("boldref", "T1w", ".txt"), geometry.t1w_to_run)
-    return geometry
 
 
 def _reference(epi: Epi) -> nib.Nifti1Image:

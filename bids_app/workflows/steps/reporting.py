@@ -82,7 +82,7 @@ def _task_record(task: TaskResults, anatomy: "preproc.Anatomy") -> TaskRecord:
 
 def _run_record(results: RunResults, anatomy: "preproc.Anatomy") -> RunRecord:
     fit: FittedRun = results.fit.load()
-    run, session = results.run, results.visit.load().session
+    run, session = results.run, results.session()
     stages = dict.fromkeys(
         [*anatomy.stages, *(session.stages if session else ()), *results.geometry.load().stages]
     )
@@ -90,6 +90,7 @@ def _run_record(results: RunResults, anatomy: "preproc.Anatomy") -> RunRecord:
         stem=run.stem,
         n_volumes=run.timing.n_volumes,
         fieldmap=run.fieldmap.kind if run.fieldmap else None,
+        preprocessing="fMRIPrep" if run.adopted else "voi7t",
         whole_brain=run.whole_brain is not None,
         physio_regressors=len(fit.physiology.names) if fit.physiology else 0,
         mean_fd_mm=fit.correction.confounds["framewise_displacement"].mean(),
@@ -120,7 +121,7 @@ def _task_sections(name: str, task: TaskResults, atlas: Atlas, study: Study) -> 
 
 def _run_sections(results: RunResults, anatomy: "preproc.Anatomy", atlas: Atlas) -> list[Section]:
     fit: FittedRun = results.fit.load()
-    label, session = results.run.stem.partition("_")[2], results.visit.load().session
+    label, session = results.run.stem.partition("_")[2], results.session()
     return [
         run_section(label, results.geometry.load(), fit.correction, anatomy, atlas, session),
         *first_level_sections(label, fit.diagnostics, fit.physiology, fit.physio_variance),

@@ -1,0 +1,167 @@
+"""A BOLD run, and the files that go with it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from behaviour.problems import ExitCode, InputError, Problem, collecting, refuse
+from bids_app.dataset.epi import Epi, describe_epi, describe_timing
+from bids_app.dataset.fieldmaps import Fieldmap, Linked, fieldmap_for
+from bids_app.dataset.fmriprep import AdoptedRun, Derivatives
+from bids_app.dataset.index import File, Index
+from bids_app.dataset.recordings import RecordingFile, find_recordings
+from bids_app.dataset.references import find_sbref, find_whole_brain
+from bids_app.physio import Timing
+from bids_app.settings import Selection
+
+
+@dataclass(frozen=True)
+class Run:
+    """`bold` and `timing` describe what is analysed: `raw` itself, or fMRIPrep's version of it."""
+
+    raw: Path
+    task: str
+    bold: Epi
+    timing: Timing
+    events: Path
+    recordings: tuple[RecordingFile, ...] = ()
+    sbref: Epi | None = None
+    whole_brain: Epi | None = None
+    fieldmap: Fieldmap | None = None
+    adopted: AdoptedRun | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def stem(self) -> str:
+        return File(self.raw).stem
+
+    @property
+    def files_by_role(self) -> dict[str, list[Path]]:
+        always = {
+            "BOLD": [self.raw],
+            "events": [self.events],
+            "physio": [recording.path for recording in self.recordings],
+        }
+        if self.adopted:
+            return always | {"fMRIPrep": self.adopted.paths}
+        return always | {
+            "sbref": [self.sbref.path] if self.sbref else [],
+            "whole-brain EPI": [self.whole_brain.path] if self.whole_brain else [],
+            "fieldmap": list(self.fieldmap.paths) if self.fieldmap else [],
+        }
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for paths in self.files_by_role.values() for path in paths]
+
+    def noting(self, *notes: str | None) -> "Run":
+        return replace(self, notes=(*self.notes, *filter(None, notes)))
+
+
+def select_runs(index: Index, selection: Selection) -> tuple[dict[str, list[File]], list[str]]:
+    """Each participant's BOLD files, and a note for whatever was passed over."""
+    runs = {label: _selected(index, label, selection) for label in index.labels}
+    every = [run for files in runs.values() for run in files]
+    tasks = {run.entities.get("task") for run in every}
+    sessions = {run.entities.get("ses") for run in every}
+    absent = [f"task-{task}" for task in selection.tasks if task not in tasks]
+    absent += [f"ses-{session}" for session in selection.sessions if session not in sessions]
+    absent += [f"sub-{label}" for label in selection.participants if not runs[label]]
+    if absent or not every:
+        cause = f"No BOLD run is selected{' for ' * bool(absent)}{', '.join(absent)}."
+        remedy = "Check --participant-label, --session-label, --task-id and the filter file."
+        raise refuse(cause, remedy, index.root, ExitCode.NOTHING_SELECTED)
+    with_events = {run.entities.get("task") for run in every if _events(index, run)}
+    resting = tasks - with_events if with_events and not selection.tasks else set()
+    notes = [f"task-{task} has no events, and was skipped." for task in sorted(map(str, resting))]
+    for files in runs.values():
+        files[:] = [file for file in files if file.entities.get("task") not in resting]
+    notes += [f"sub-{label} has no run to analyse." for label, files in runs.items() if not files]
+    return {label: files for label, files in runs.items() if files}, notes
+
+
+def refuse_repeats(bolds: list[File]) -> None:
+    """Two files of one acquisition would count the same data twice."""
+    acquisitions = defaultdict(list)
+    for file in bolds:
+        entities = {k: v for k, v in file.entities.items() if k not in ("echo", "part", "rec")}
+        acquisitions[frozenset(entities.items())].append(file)
+    for files in (files for files in acquisitions.values() if len(files) > 1):
+        kind = "echoes" if len({f.entities.get("echo") for f in files}) > 1 else "versions"
+        cause = f"One run has several {kind}: {', '.join(file.path.name for file in files)}."
+        remedy = (
+            'Choose one with --bids-filter-file, as in {"bold": {"echo": 2}}, or combine them '
+            "into one file first."
+        )
+        raise refuse(cause, remedy, files[0].path.parent)
+
+
+def describe_run(index: Index, file: File, selection: Selection) -> Run:
+    """The run with its events and recordings."""
+    if not file.entities.get("task", "").isalnum():
+        raise refuse("The name has no valid `task-` entity.", "Name the file as BIDS asks.")
+    problems: list[Problem] = []
+    recordings: list[RecordingFile] = []
+    notes = ["Physiological recordings were ignored as asked."]
+    with collecting(problems):
+        bold, timing = describe_epi(index, file), describe_timing(index, file)
+    with collecting(problems):
+        events = _one_events_file(index, file)
+    if "physio" not in selection.ignore:
+        with collecting(problems):
+            recordings, notes = find_recordings(index, file)
+    if problems:
+        raise InputError(*problems)
+    run = Run(file.path, file.entities["task"], bold, timing, events, tuple(recordings))
+    return run.noting(*notes)
+
+
+def with_references(
+    run: Run, index: Index, fieldmaps: list[Linked] | None, selection: Selection
+) -> Run:
+    """Add what our own preprocessing uses."""
+    file, ignored = File(run.raw), selection.ignore
+    sbref = None if "sbref" in ignored else find_sbref(index, file, run.bold)
+    whole_brain = None if "wholebrain" in ignored else find_whole_brain(index, file, run.bold)
+    run = replace(run, sbref=sbref, whole_brain=whole_brain)
+    if fieldmaps is None:
+        return run.noting("Fieldmaps were ignored as asked.")
+    epis = [epi for epi in (run.bold, sbref, whole_brain) if epi]
+    fieldmap, note = fieldmap_for(index, file, epis, fieldmaps)
+    return replace(run, fieldmap=fieldmap).noting(note)
+
+
+def with_derivatives(run: Run, derivatives: Derivatives) -> Run:
+    adopted = derivatives.adopt(File(run.raw), run.bold, run.timing)
+    return replace(run, bold=adopted.bold, timing=adopted.timing, adopted=adopted).noting(
+        adopted.note
+    )
+
+
+def _selected(index: Index, label: str, selection: Selection) -> list[File]:
+    references = index.files("wholebrain", label)
+    return [
+        file
+        for file in index.files("bold", label)
+        if file not in references
+        and (not selection.tasks or file.entities.get("task") in selection.tasks)
+        and (not selection.sessions or file.entities.get("ses") in selection.sessions)
+    ]
+
+
+def _events(index: Index, bold: File) -> list[File]:
+    """The nearest events files: more than one is ambiguous."""
+    found = index.inherited(bold, "events", ".tsv")
+    ranks = [(file.path.parent, len(file.entities)) for file in found]
+    return [file for file, rank in zip(found, ranks, strict=True) if rank == ranks[-1]]
+
+
+def _one_events_file(index: Index, bold: File) -> Path:
+    found = _events(index, bold)
+    if not found:
+        remedy = f"Add {bold.stem}_events.tsv, or leave the run out with --bids-filter-file."
+        raise refuse("The run has no events file.", remedy, code=ExitCode.MISSING_INPUT)
+    if len(found) > 1:
+        cause = f"Several events files match the run: {', '.join(f.path.name for f in found)}."
+        raise refuse(cause, "Keep one.")
+    return found[0].path

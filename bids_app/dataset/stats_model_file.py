@@ -1,0 +1,56 @@
+"""The settings that a `--stats-model` file implies."""
+
+from fnmatch import filter as matching
+
+from behaviour.problems import ExitCode, blaming, refuse
+from bids_app.dataset.index import read_json
+from bids_app.dataset.names import check_labels
+from bids_app.settings import Settings, Study
+from bids_app.stats_model import parse_stats_model
+
+_SELECTED_BY = {"subject": "participants", "session": "sessions", "task": "tasks"}
+# voi7t always fits these itself, as the model that it writes out says.
+_ALWAYS_FITTED = ("cosine*", "non_steady_state*")
+
+
+def with_stats_model(settings: Settings) -> Settings:
+    assert settings.stats_model_file
+    with blaming(settings.stats_model_file):
+        model = parse_stats_model(read_json(settings.stats_model_file))
+        check_labels([model.name], "model")
+        if settings.models or settings.study.glm.candidates or settings.study.glm.contrasts:
+            cause = (
+                "A stats model is the whole design, so it cannot be joined by other models or "
+                "contrasts."
+            )
+            raise refuse(
+                cause,
+                "Leave out --models, [glm.candidates] and [glm.contrasts].",
+                code=ExitCode.USAGE,
+            )
+        selected = {
+            field: _within(getattr(settings.selection, field), model.inputs[key], key)
+            for key, field in _SELECTED_BY.items()
+            if key in model.inputs
+        }
+    own = {name for pattern in _ALWAYS_FITTED for name in matching(model.confounds, pattern)}
+    glm = {"confounds": [name for name in model.confounds if name not in own]}
+    study = settings.study.model_dump(exclude_unset=True)
+    study["glm"] = (
+        study.get("glm", {})
+        | glm
+        | ({"high_pass_s": model.high_pass_s} if model.high_pass_s else {})
+    )
+    if model.covariates:
+        study["group"] = study.get("group", {}) | {"covariates": model.covariates}
+    changes = {"selection": settings.selection.model_copy(update=selected), "stats_model": model}
+    return settings.model_copy(update=changes | {"study": Study.model_validate(study)})
+
+
+def _within(chosen: tuple[str, ...], allowed: tuple[str, ...], entity: str) -> tuple[str, ...]:
+    if outside := [label for label in chosen if label not in allowed]:
+        cause = f"The model's Input does not include the {entity} {', '.join(outside)}."
+        raise refuse(
+            cause, "Select within its Input, or widen that.", code=ExitCode.NOTHING_SELECTED
+        )
+    return chosen or allowed

@@ -1,0 +1,80 @@
+"""Running fMRIPrep through its own Docker wrapper."""
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from behaviour.atomic import write_text
+from behaviour.problems import ExitCode, refuse
+from bids_app.dataset import names
+from bids_app.dataset.output_folder import locked
+from bids_app.dataset.participants import Participant
+from bids_app.dataset.record import InputRecord
+from bids_app.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def require_fmriprep() -> None:
+    if find_spec("fmriprep_docker") is None:
+        remedy = 'In voi7t\'s source folder, run: pip install ".[fmriprep]"'
+        raise refuse(
+            "--run-fmriprep needs the fmriprep-docker package.", remedy, code=ExitCode.USAGE
+        )
+    if shutil.which("docker") is None:
+        remedy = "Run voi7t on a host with Docker, or run fMRIPrep yourself and give --derivatives."
+        raise refuse("--run-fmriprep needs the `docker` program.", remedy, code=ExitCode.USAGE)
+
+
+def run_fmriprep(settings: Settings, people: Sequence[Participant], space: str) -> None:
+    """One person at a time, and only those whose images or sidecars have changed since."""
+    for person in people:
+        used = [p for p in person.inputs if not p.name.endswith(("_events.tsv", "_physio.tsv.gz"))]
+        done = settings.output_dir / names.fmriprep_stamp(person.label)
+        key = repr(
+            [
+                space,
+                sorted(settings.selection.ignore),
+                [(p.name, InputRecord.of(p).sha256) for p in used],
+            ]
+        )
+        if done.is_file() and done.read_text() == key:
+            continue
+        with locked(settings.output_dir, f"sub-{person.label}"):
+            done.unlink(missing_ok=True)
+            _call_wrapper(settings, person.label, space)
+            write_text(done, key)
+
+
+def _call_wrapper(settings: Settings, label: str, space: str) -> None:
+    """Native space and no slice-timing correction keep each slice at its own time."""
+    output, work = settings.output_dir / names.FMRIPREP, settings.work_dir / "fmriprep"
+    work.mkdir(parents=True, exist_ok=True)
+    selection, resources = settings.selection, settings.resources
+    options = {
+        "--participant-label": [label],
+        "--output-spaces": ["func", f"{space}:res-2"],
+        "--ignore": ["slicetiming", *({"fieldmaps", "sbref"} & set(selection.ignore))],
+        "--task-id": selection.tasks if len(selection.tasks) == 1 else [],
+        "--bids-filter-file": list(filter(None, [selection.filter_file])),
+        "--work-dir": [work],
+        "--nprocs": [resources.nprocs],
+        "--mem_mb": [round(resources.mem_gb * 1000)],
+        "--random-seed": [(settings.seed or 0) + 1],
+        "--user": [f"{os.getuid()}:{os.getgid()}"],
+    }
+    words = [settings.bids_dir, output, "participant", "--no-tty", "--notrack", "--fs-no-reconall"]
+    words += [word for flag, values in options.items() if values for word in (flag, *values)]
+    words += ["--skip-bids-validation"]  # It has been validated, or the user asked not to.
+    log.info("Running fMRIPrep for sub-%s", label)
+    done = subprocess.run(
+        [sys.executable, "-m", "fmriprep_docker", *map(str, words)], stdin=subprocess.DEVNULL
+    )
+    if done.returncode:
+        cause = f"fMRIPrep stopped with the exit status {done.returncode}."
+        remedy = "See its messages above. It needs a FreeSurfer licence file, named by $FS_LICENSE."
+        raise refuse(cause, remedy, output, ExitCode.FAILURE)

@@ -1,0 +1,117 @@
+"""Outputs always match the current inputs, and only what depends on a change is run again."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from behaviour.problems import ExitCode
+
+OPTIONS = ("participant", "--atlas", "builtin", "--models", "ucb", "--skip-bids-validation")
+RUN = "sub-01_task-dots_run-1"
+MAP = f"sub-01/func/{RUN}_model-ucb_contrast-voiSum_stat-z_statmap.nii.gz"
+
+
+@pytest.fixture
+def one_run(one_person):
+    for path in one_person.rglob("*_run-2_*"):
+        path.unlink()
+    return one_person
+
+
+def steps_in(log):
+    return {
+        re.sub(r"sub-01 (task-\S+ )?", "", title) for title in re.findall(r"\] (.*): \d+ s", log)
+    }
+
+
+def test_changes_rerun_what_depends_on_them(command, one_run, tmp_path):
+    out, study = tmp_path / "out", tmp_path / "study.toml"
+    refit = {"correction and GLMs", "combining runs", "report"}
+
+    def run(settings=""):
+        study.write_text(settings)
+        return steps_in(
+            command("voi7t", one_run, out, *OPTIONS, "--config", study, "--nprocs", "1").stderr
+        )
+
+    assert "anatomy" in run()
+    first = (out / MAP).read_bytes()
+    assert run('[glm]\nfwhm_mm = 0\n[glm.contrasts]\nmine = "select"') == refit | {"designs"}
+    assert (out / MAP).read_bytes() != first
+    assert list(out.glob("sub-01/func/*contrast-mine*"))
+    run()
+    assert (out / MAP).read_bytes() == first
+    assert not list(out.glob("sub-01/func/*contrast-mine*"))
+
+    (out / MAP).unlink()
+    assert (
+        "missing" in command("voi7t", one_run, out, "group", expect=ExitCode.MISSING_INPUT).stderr
+    )
+    assert run("[group]\ncluster_p = 0.05") == set()
+    assert (out / MAP).read_bytes() == first
+
+    events = one_run / "sub-01" / "func" / f"{RUN}_events.tsv"
+    *rows, last = events.read_text().splitlines()
+    onset, rest = last.split("\t", 1)
+    events.write_text("\n".join([*rows, f"{float(onset) + 1}\t{rest}\n"]))
+    assert events.name in command("voi7t", one_run, out, "group", expect=ExitCode.BAD_DATA).stderr
+    (one_run / "task-dots_bold.json").write_text(json.dumps({"SliceEncodingDirection": "k-"}))
+    assert run() == refit | {"designs", "behaviour", "checksums"}
+    assert (out / MAP).read_bytes() != first
+
+
+def start(*arguments):
+    words = [Path(sys.executable).with_name("voi7t"), *arguments, *OPTIONS, "--nprocs", "2"]
+    return subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for(process, words):
+    assert any(words in line for line in process.stderr)
+
+
+def test_a_killed_run_or_worker_resumes_to_the_same_results(
+    command, one_person, analysed, tmp_path
+):
+    out = tmp_path / "out"
+    with start(one_person, out) as process:
+        wait_for(process, "anatomy")
+        workers = psutil.Process(process.pid).children()
+        process.send_signal(signal.SIGKILL)
+    deadline = time.monotonic() + 30
+    while any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert (
+        "not finished"
+        in command("voi7t", one_person, out, "group", expect=ExitCode.MISSING_INPUT).stderr
+    )
+
+    with start(one_person, out) as process:
+        wait_for(process, "registration")
+        for child in psutil.Process(process.pid).children():
+            if "spawn_main" in " ".join(child.cmdline()):
+                child.kill()
+        assert "stopped from outside" in process.communicate(timeout=300)[1]
+        assert process.returncode == ExitCode.FAILURE
+
+    log = command("voi7t", one_person, out, *OPTIONS, "--nprocs", "2").stderr
+    assert "anatomy" not in steps_in(log)
+    for name in (
+        "anat/sub-01_desc-preproc_T1w.nii.gz",
+        f"func/{RUN}_desc-confounds_timeseries.tsv",
+        f"func/{RUN}_model-ucb_events.tsv",
+    ):
+        assert (out / "sub-01" / name).read_bytes() == (analysed / "sub-01" / name).read_bytes()
+
+    (tmp_path / "filter.json").write_text(json.dumps({"bold": {"run": 1}}))
+    narrower = (*OPTIONS, "--bids-filter-file", tmp_path / "filter.json")
+    assert (
+        "run-2_bold" in command("voi7t", one_person, out, *narrower, expect=ExitCode.USAGE).stderr
+    )
