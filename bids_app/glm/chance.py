@@ -16,19 +16,20 @@ _WAVES_PER_BLOCK = 256
 
 
 def chance_weights(
-    directions: Sequence[np.ndarray], spectrum: np.ndarray, frequencies: Frequencies
+    directions: Sequence[np.ndarray], precision: np.ndarray, frequencies: Frequencies
 ) -> np.ndarray:
     """Weights w (frequency x directions) such that Σ w r² has the expectation of |D'y|².
 
     Each D is frequency x columns. This holds for any stationary noise y whose spectrum is
-    `spectrum` times a piecewise linear function, and its residuals r.
+    a piecewise linear function over `precision`, and for its residuals r.
     """
     tents = frequencies.tents(max(2, round(1.5 * np.sqrt(frequencies.dof.sum()))))
+    spectrum = 1 / np.where(frequencies.live, precision, precision[frequencies.live][0])
     basis, probes, shapes, stacked = (
         array.astype(np.float32)
         for array in (
             frequencies.basis,
-            tents * (frequencies.live / spectrum)[:, None],
+            tents * precision[:, None],
             tents * spectrum[:, None],
             np.hstack(directions),
         )

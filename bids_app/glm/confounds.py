@@ -1,22 +1,25 @@
 """Nuisance regressors that all slices share, under fMRIPrep's names."""
 
+from fnmatch import fnmatchcase
+
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from behaviour.problems import refuse
 from bids_app.glm.design import orthonormal, project_out, unit_columns
 from bids_app.glm.settings import GlmSettings
 from bids_app.physio.clocks import Timing
 
-MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-CONFOUND_PREFIXES = {
+_DESCRIPTIONS = {
     "motion_outlier": "1 in a volume that changed unusually much from the one before.",
     "non_steady_state_outlier": "1 in a bright volume at the start of the run.",
-    "c_comp_cor_": "A principal component of the CSF, fitted in place of a pulse recording.",
+    "c_comp_cor_": "A principal component of the CSF's time courses.",
 }
 _SPIKES = ("motion_outlier", "non_steady_state_outlier")
 _EARLY_VOLUMES = 50
-_MIN_CSF_VOXELS_PER_COMPONENT = 4
+_CSF_VOXELS_PER_COMPONENT = 4
+_VOLUMES_PER_COMPONENT = 20
 
 
 def describe_confounds(table: pd.DataFrame) -> dict[str, str]:
@@ -24,7 +27,7 @@ def describe_confounds(table: pd.DataFrame) -> dict[str, str]:
     return {
         name: description
         for name in table.columns
-        for prefix, description in CONFOUND_PREFIXES.items()
+        for prefix, description in _DESCRIPTIONS.items()
         if name.startswith(prefix)
     }
 
@@ -71,26 +74,49 @@ def with_spikes(confounds: pd.DataFrame, settings: GlmSettings) -> pd.DataFrame:
     return pd.concat([table, pd.DataFrame(spikes, table.index)], axis=1)
 
 
-def spiked_volumes(table: pd.DataFrame, kind: str | tuple[str, ...] = _SPIKES) -> np.ndarray:
-    return table[_named(table, kind)].to_numpy(bool).any(axis=1)
+def spiked_volumes(table: pd.DataFrame) -> np.ndarray:
+    return table[_named(table, _SPIKES)].to_numpy(bool).any(axis=1)
 
 
 def nuisance_basis(table: pd.DataFrame, timing: Timing, settings: GlmSettings) -> np.ndarray:
-    """An orthonormal basis for drifts, motion and spikes."""
-    names = [name for name in MOTION if name in table] + _named(table, _SPIKES)
-    values = table[names].to_numpy(float)
+    """An orthonormal basis for the drifts, the spikes and the chosen columns.
+
+    A missing value, such as the first of a derivative, counts as its column's mean. A table with no
+    columns asks for drifts alone.
+    """
+    patterns = settings.confounds if len(table.columns) else ()
+    chosen = {name for pattern in patterns for name in _matching(table, pattern)}
+    values = table[[n for n in table.columns if n in chosen or n.startswith(_SPIKES)]].astype(float)
     drifts, _ = unit_columns(cosine_drifts(timing, settings.high_pass_s))
-    return np.hstack([drifts, orthonormal(values, beyond=drifts)])
+    centred = (values - values.mean()).fillna(0).to_numpy()
+    return np.hstack([drifts, orthonormal(centred, beyond=drifts)])
 
 
-def csf_components(csf: np.ndarray, nuisance: np.ndarray, count: int) -> pd.DataFrame:
-    """The main time courses of CSF voxels (volumes x voxels) that the nuisance does not explain."""
-    count = min(count, csf.shape[1] // _MIN_CSF_VOXELS_PER_COMPONENT, len(csf) // 20)
+def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
+    names = [name for name in table.columns if fnmatchcase(name, pattern)]
+    # A run may have no outliers, and be too short for a cosine.
+    if not names and not pattern.startswith(("motion_outlier", "non_steady_state", "cosine")):
+        raise refuse(
+            f"No column of the confounds table matches {pattern!r}.",
+            f"In [glm] confounds, use names such as: {', '.join(table.columns[:20])}.",
+        )
+    return names
+
+
+def add_csf_components(
+    table: pd.DataFrame, nuisance: np.ndarray, csf: np.ndarray, count: int
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Extend both by the main time courses of the CSF (volumes x voxels) beyond the nuisance."""
+    count = min(
+        count, csf.shape[1] // _CSF_VOXELS_PER_COMPONENT, len(csf) // _VOLUMES_PER_COMPONENT
+    )
     if not count:
-        return pd.DataFrame(index=range(len(csf)))
+        return table, nuisance
     left, _ = unit_columns(project_out(nuisance, csf.astype(float)))
     courses = linalg.eigh(left @ left.T, subset_by_index=(len(csf) - count, len(csf) - 1))[1]
-    return pd.DataFrame(courses[:, ::-1], columns=[f"c_comp_cor_{n:02d}" for n in range(count)])
+    numbers = len(_named(table, "c_comp_cor_")) + np.arange(count)
+    added = pd.DataFrame(courses[:, ::-1], columns=[f"c_comp_cor_{n:02d}" for n in numbers])
+    return table.join(added), np.hstack([nuisance, orthonormal(courses, beyond=nuisance)])
 
 
 def _named(table: pd.DataFrame, prefix: str | tuple[str, ...]) -> list[str]:

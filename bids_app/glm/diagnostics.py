@@ -48,8 +48,7 @@ def _likeness(candidates: Candidates, nuisance: np.ndarray) -> pd.DataFrame:
         shared = sorted(set(own.values()) & set(theirs.values()))
         common = np.hstack([nuisance, orthonormal(columns[:, shared], beyond=nuisance)])
         rival_basis = orthonormal(columns[:, list(theirs.values())], beyond=common)
-        for name, column in own.items():
-            direction = orthonormal(columns[:, [column]], beyond=common)
-            if direction.size:
-                rows.append((model, name, rival, np.linalg.norm(rival_basis.T @ direction)))
+        directions = {n: orthonormal(columns[:, [c]], beyond=common) for n, c in own.items()}
+        r = {n: np.linalg.norm(rival_basis.T @ d) for n, d in directions.items() if d.size}
+        rows += [(model, name, rival, value) for name, value in (r or {"(all)": 1.0}).items()]
     return pd.DataFrame(rows, columns=["model", "regressor", "rival", "r"])

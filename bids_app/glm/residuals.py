@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 # A block of voxels that stays in the processor's cache between the steps applied to it.
-_BLOCK_SAMPLES = 2**19
+_BLOCK_SAMPLES = 2**18
 _SAMPLED_RESIDUALS = 64
 
 
@@ -57,3 +57,8 @@ def sample_of(residuals: np.ndarray) -> np.ndarray:
 
 def row_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)
+
+
+def by_block(values: np.ndarray, blocks: list[np.ndarray]) -> list[np.ndarray]:
+    """Values by voxel, split like the blocks."""
+    return np.split(values, np.cumsum([len(block) for block in blocks])[:-1])

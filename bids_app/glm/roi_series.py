@@ -9,7 +9,7 @@ import pandas as pd
 from bids_app.glm.design import join_designs, project_out, unit_columns
 from bids_app.glm.slices import Slice, SliceDesigns
 from bids_app.glm.spectrum import Frequencies, whiten_without
-from bids_app.glm.whitening import estimate_spectra, spectral_residuals
+from bids_app.glm.voxel_spectra import estimate_spectra, spectral_residuals
 
 PHYSIO_VARIANCE_COLUMNS = {
     "region": "The region of interest.",

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import ndimage
 
 from behaviour.problems import refuse
-from bids_app.glm.confounds import csf_components, nuisance_basis, spiked_volumes, with_spikes
-from bids_app.glm.design import orthonormal
+from bids_app.glm.confounds import add_csf_components, nuisance_basis, spiked_volumes, with_spikes
 from bids_app.glm.diagnostics import Diagnostics, diagnose
 from bids_app.glm.engine import CandidateFit, fit_joint
 from bids_app.glm.maps import MapBuilder, Maps, weighted_mean
@@ -89,19 +88,13 @@ def fit_run(
     notes = [*task.notes, *(physio.notes if physio else ())]
     if not (physio and "cardiac" in physio.uncovered_volumes):
         chosen = valid & (False if csf is None else pack(csf, mask))
-        components = csf_components(
-            read_voxels(series, mask, chosen), nuisance, settings.csf_components
-        )
-        nuisance = np.hstack([nuisance, orthonormal(components.to_numpy(float), beyond=nuisance)])
-        table = pd.concat(
-            [table.drop(columns=components.columns, errors="ignore"), components], axis=1
-        )
-        notes.append(_csf_note(components.shape[1]))
+        voxels, n_columns = read_voxels(series, mask, chosen), table.shape[1]
+        table, nuisance = add_csf_components(table, nuisance, voxels, settings.csf_components)
+        notes.append(_csf_note(table.shape[1] - n_columns))
     designs = SliceDesigns(task, timing, mask.shape[2], nuisance, physio)
 
-    fine = mask & np.logical_or.reduce(
-        [*rois.values(), np.zeros_like(mask) if unsmoothed is None else unsmoothed]
-    )
+    besides = np.zeros_like(mask) if unsmoothed is None else unsmoothed
+    fine = mask & np.logical_or.reduce([besides, *rois.values()])
     state = _Pass(mask, fine, rois, task, designs, voxel_size_mm, settings)
     for plain, smoothed, weights in clean_slices(
         series, mask, valid, designs, voxel_size_mm, settings.fwhm_mm
@@ -169,7 +162,7 @@ class _Pass:
         if self.settings.noise != "auto":
             simple, _ = fit_joint(data.changes.T, design, self.settings.noise, None, lost_dof)
             fits = {m: replace(simple[m], mse_adjusted=fits[m].mse_adjusted) for m in fits}
-        return fits, residuals, calibration.precision
+        return fits, residuals, calibration.common.precision
 
     def finish(self, confounds: pd.DataFrame, notes: list[str], n_valid: int) -> RunFit:
         run_mean, designs = weighted_mean(self.means), self.designs

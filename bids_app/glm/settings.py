@@ -9,6 +9,7 @@ from bids_app.glm.contrasts import parse_contrast
 
 NoiseModel = Literal["auto", "ar1", "ols"]
 NOISE_MODELS: tuple[str, ...] = get_args(NoiseModel)
+MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
 
@@ -21,6 +22,9 @@ class GlmSettings(BaseModel):
     noise: NoiseModel = Field("auto", description="The model of temporal autocorrelation.")
     task_confounds: bool = Field(
         True, description="Model the dot task's events as well as their values."
+    )
+    confounds: tuple[str, ...] = Field(
+        MOTION, description="Columns of the confounds table to fit; * and ? are wildcards."
     )
     motion_outliers: bool = Field(True, description="Give each motion outlier its own regressor.")
     csf_components: int = Field(

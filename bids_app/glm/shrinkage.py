@@ -26,6 +26,8 @@ def shrink_deviations(
     `halves` is 2 x voxels x bands: log band powers from the even and from the odd cosines.
     """
     _, n_voxels, n_bands = halves.shape
+    if n_bands == 1:
+        return np.zeros((n_voxels, 1)), np.zeros((1, 1))
     remove_level = np.eye(n_bands) - (band_dof / band_dof.sum())[:, None]
     shapes = (halves - halves.mean(axis=1, keepdims=True)) @ remove_level
     if neighbourhood is not None:

@@ -140,7 +140,7 @@ def _clean(
     with np.errstate(invalid="ignore"):
         mean, spread = raw.mean(axis=0), np.ptp(raw, axis=0)
     # Percent signal change means nothing without a baseline well above zero.
-    usable = valid & (spread > 0) & (mean > spread / 20) & np.isfinite(spread)
+    usable = valid & (spread > 0) & (mean > spread / 5) & np.isfinite(spread)
     plane = mask[:, :, index].copy()
     plane.T[mask[:, :, index].T] = usable
     values = smoother.slot(index, plane)

@@ -47,10 +47,13 @@ class Frequencies:
         """A scale from 0 to 1 that stretches the slow end, where spectra change fastest."""
         return np.sqrt((np.cumsum(self.dof) - self.dof / 2) / self.dof.sum())
 
-    def tents(self, count: int) -> np.ndarray:
-        """Frequency x `count` linear interpolation weights, for knots even in `position`."""
+    def tents(self, count: float) -> np.ndarray:
+        """Frequency x knots: linear interpolation weights, for knots even in `position`.
+
+        A fractional `count` puts the last knot beyond the highest frequency.
+        """
         scaled = (self.position - self.position[self.live][0]).clip(0)
-        knots = scaled[:, None] / scaled[-1] * (count - 1) - np.arange(count)
+        knots = scaled[:, None] / scaled[-1] * (count - 1) - np.arange(np.ceil(count))
         return (1 - np.abs(knots)).clip(0)
 
     def bands(self, count: int) -> np.ndarray:
@@ -78,7 +81,7 @@ def independent_voxels(power: np.ndarray, frequencies: Frequencies) -> float:
     return max(1.0, 1 / max(float(np.mean(steps**2)), 1e-6) - 1)
 
 
-def fit_spectrum(power: np.ndarray, frequencies: Frequencies, n_knots: int) -> np.ndarray:
+def fit_spectrum(power: np.ndarray, frequencies: Frequencies, n_knots: float) -> np.ndarray:
     """The smooth spectrum whose residuals would have the observed `power`.
 
     Regression removes noise from the frequencies of its regressors and spreads some elsewhere, so

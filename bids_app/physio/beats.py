@@ -20,8 +20,6 @@ from bids_app.physio.traces import (
 _INTERVAL_S = (0.27, 2.0)  # 222 to 30 beats a minute
 _PULSE_BAND_HZ = (0.5, 8.0)
 _QRS_BAND_HZ = (8.0, 30.0)
-# The share of a trace's power in the QRS band is about 0.01 for a pulse and 0.3 for an ECG.
-_ECG_POWER_SHARE = 0.08
 _MIN_LIKENESS = 0.7
 _NEIGHBOURS = 15
 
@@ -86,13 +84,11 @@ def _emphasise_beats(trace: np.ndarray, hz: float) -> np.ndarray:
     """One tall peak a beat. In an ECG this removes the T wave, which the magnet swells."""
     if hz >= 2.5 * _QRS_BAND_HZ[1]:
         qrs = band_pass(trace, hz, *_QRS_BAND_HZ)
-        if qrs.var() > _ECG_POWER_SHARE * trace.var() or _is_spiky(qrs, trace):
+        usual, tall = np.quantile(np.abs(qrs), [0.5, 0.99])
+        # A pulse has little in this band, and noise there is not spiky: its ratio is 3.8.
+        if tall > 0.2 * np.quantile(np.abs(trace), 0.99) and tall > 5.5 * usual:
             return qrs if np.sum(qrs**3) > 0 else -qrs
     return band_pass(trace, hz, *_PULSE_BAND_HZ)
-
-
-def _is_spiky(qrs: np.ndarray, trace: np.ndarray) -> bool:
-    return bool(np.quantile(np.abs(qrs), 0.99) > 0.25 * np.quantile(np.abs(trace), 0.99))
 
 
 def _candidates(trace: np.ndarray, hz: float, spans: list[Span]) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +99,9 @@ def _candidates(trace: np.ndarray, hz: float, spans: list[Span]) -> tuple[np.nda
     rises = np.zeros(len(trace))
     rises[peaks] = (trace - ndimage.minimum_filter1d(trace, width, origin=width // 2))[peaks]
     # Closing follows a fall in amplitude at once, where a running maximum would lag.
-    envelope = ndimage.grey_closing(rises, round(_INTERVAL_S[1] * hz) | 1)
+    longest = round(1.5 * _INTERVAL_S[1] * hz) | 1
+    padded = np.pad(rises, longest, "maximum", stat_length=2 * longest)
+    envelope = ndimage.grey_closing(padded, longest)[longest:-longest]
     strengths = rises[peaks] / np.maximum(envelope[peaks], np.finfo(float).tiny)
     return peaks[strengths > 0.1], strengths[strengths > 0.1]
 

@@ -9,6 +9,6 @@ def methods_text(settings: PhysioSettings) -> str:
     return (
         "Physiological noise was modelled by harmonics of the cardiac phase (up to order "
         f"{settings.cardiac_order}), the respiratory phase ({settings.respiratory_order}) and "
-        f"their interactions ({settings.interaction_order}){rates}, sampled {when} and fitted jointly "
-        "with the task (Glover et al., 2000; Brooks et al., 2008)."
+        f"their interactions ({settings.interaction_order}){rates}, sampled {when} and fitted "
+        "jointly with the task (Glover et al., 2000; Brooks et al., 2008)."
     )

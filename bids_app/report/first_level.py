@@ -110,7 +110,7 @@ def _physio_blocks(stem: str, physio: Physio, variance: pd.DataFrame) -> list[Bl
             "removed, and what as many unrelated regressors would have removed."
         )
         blocks.append(Table(percent.round(1), caption))
-        if (variance.removed < 1.1 * variance.chance).all():
+        if (variance.removed < 1.25 * variance.chance).all():
             blocks.append(Notice("Physiology explains no more than chance. Check its StartTime."))
     return blocks
 

@@ -1,0 +1,111 @@
+"""Beats and regressors against PhysIO's, and how much planted noise they remove.
+
+    python -m benchmarks.physio [--data FOLDER] [--seed S]
+
+FOLDER holds physio/physio_toolbox and physio/ds210. Without it, only the simulation is run.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import first_level_data as data
+from bids_app import physio
+from bids_app.glm.design import orthonormal, project_out
+from bids_app.simulate.body import make_physiology
+
+# PhysIO's regressors are for slice 9 of 16, and for the first slice.
+EXAMPLES = {
+    "bids_ppu3t": physio.Timing(1.45, 408, (1.45 * 8 / 16,)),
+    "bids_ppu3t_separate": physio.Timing(0.5, 780, (0.0,)),
+}
+# Its respiratory phase is π more than Glover's, which turns the sign of odd harmonics.
+REFERENCE_COLUMNS = {
+    "cardiac1_cos": (0, 1),
+    "cardiac1_sin": (1, 1),
+    "respiratory1_cos": (6, -1),
+    "respiratory1_sin": (7, -1),
+}
+
+
+def read_recording(path: Path, sidecar: Path | None = None) -> physio.Recording:
+    fields = json.loads((sidecar or path.with_suffix("").with_suffix(".json")).read_text())
+    table = pd.read_csv(path, sep=r"\s+", names=fields["Columns"], dtype=float)
+    channels = {name: table[name].to_numpy() for name in table}
+    return physio.Recording(channels, fields["SamplingFrequency"], fields["StartTime"])
+
+
+def beat_f1(found_s: np.ndarray, true_s: np.ndarray, tolerance_s: float = 0.05) -> float:
+    """Over the stretch that the reference covers."""
+    found_s = found_s[(found_s > true_s[0] - 0.2) & (found_s < true_s[-1] + 0.2)]
+    hits = np.sum(np.abs(found_s[:, None] - true_s).min(axis=0) <= tolerance_s)
+    return float(2 * hits / (len(found_s) + len(true_s)))
+
+
+def against_physio(folder: Path) -> dict[str, float]:
+    recordings = [read_recording(path) for path in sorted(folder.glob("*.tsv.gz"))]
+    pulse = next(recording for recording in recordings if "cardiac" in recording.channels)
+    beats_s = physio.detect_beats(pulse.channels["cardiac"], pulse.hz) + pulse.start_s
+    result = physio.build_physio(recordings, EXAMPLES[folder.name])
+    ours = pd.DataFrame(result.for_slice(0), columns=result.names)
+    theirs = np.loadtxt(folder / "reference_regressors.txt")
+    return {"f1": beat_f1(beats_s, np.loadtxt(folder / "reference_beats_s.txt"))} | {
+        name: float(np.corrcoef(ours[name], sign * theirs[:, column])[0, 1])
+        for name, (column, sign) in REFERENCE_COLUMNS.items()
+    }
+
+
+def ds210_table(folder: Path) -> pd.DataFrame:
+    rows = {}
+    for path in sorted(folder.glob("sub-*/func/*_physio.tsv.gz")):
+        name = path.name.partition("_run")[0]
+        recording = read_recording(path, path.parents[1] / f"{name}_physio.json")
+        result = physio.build_physio([recording], physio.Timing(2, int(recording.duration_s / 2)))
+        spans, beats = result.bad_spans, result.rates.query("channel == 'cardiac'").per_minute
+        rows[name] = {
+            "beats": result.heart_rate_bpm,
+            "slowest": beats.min(),
+            "fastest": beats.max(),
+            "breaths": result.breaths_per_min,
+        } | (spans.stop_s - spans.start_s).groupby(spans.reason + "_s").sum().to_dict()
+    return pd.DataFrame(rows).T.fillna(0)
+
+
+def planted_share_removed(n_volumes: int, slice_wise: bool, seed: int) -> float:
+    """Of a pulse with three harmonics and of breathing, in 36 slices, beyond chance."""
+    rng = np.random.default_rng(seed)
+    timing, body = data.interleaved(n_volumes, 36), make_physiology(n_volumes, rng)
+    times_s = data.slice_times(timing)
+    phase = body.cardiac_phase(times_s) + rng.uniform(0, 2 * np.pi, 36)
+    planted = np.cos(phase) + 0.45 * np.cos(2 * phase) + 0.2 * np.cos(3 * phase)
+    planted += 0.6 * body.breath(times_s)
+    recording = data.recording_of(body, n_volumes, rng)
+    result = physio.build_physio([recording], timing, physio.PhysioSettings(slice_wise=slice_wise))
+    left = [project_out(orthonormal(result.for_slice(k)), planted[:, k]) for k in range(36)]
+    return 1 - np.var(left) / (1 - len(result.names) / n_volumes) / planted.var()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--seed", type=int, default=2024)
+    options = parser.parse_args()
+    for n_volumes in (130, 1088):
+        for slice_wise in (True, False):
+            seeds = range(options.seed, options.seed + 20)
+            shares = [planted_share_removed(n_volumes, slice_wise, seed) for seed in seeds]
+            kind = "slice-wise" if slice_wise else "volume-wise"
+            print(f"{n_volumes} volumes, {kind}: {np.mean(shares):.1%} (least {min(shares):.1%})")
+    if options.data is None:
+        print("Real recordings: skipped, no --data")
+        return
+    toolbox = options.data / "physio" / "physio_toolbox"
+    print(pd.DataFrame({name: against_physio(toolbox / name) for name in EXAMPLES}).round(4))
+    print(ds210_table(options.data / "physio" / "ds210").round(1).to_string())
+
+
+if __name__ == "__main__":
+    main()
