@@ -1,7 +1,7 @@
 """Registration of simulated heads: error at the nuclei, alarms, and antspyx on the same heads.
 
-    python -m benchmarks.registration {ours,faults,ants} [--heads N] [--seed S] [--size SIZE]
-                                      [--field-scale X]
+    python -m benchmarks.registration {ours,routes,faults,ants} [--heads N] [--seed S]
+                                      [--size SIZE] [--field-scale X]
 
 `ants` needs $ANTSPYX_PYTHON, the interpreter of an environment with antspyx. Head n has the seed
 S + n; seeds below 1000 were used for tuning. Times are CPU seconds; set OMP_NUM_THREADS,
@@ -110,20 +110,31 @@ def people(options: argparse.Namespace) -> Iterator[Person]:
 
 
 def ours(person: Person) -> dict[str, dict]:
-    field, anatomy = person.field, person.anatomy
     pair = [(person.slab, person.encoding), (person.reversed_slab, person.encoding.reversed())]
-    estimated = preproc.field_from_reversed_epis(pair)
-    boundary = preproc.PreprocSettings(boundary_based=True)
-    routes = {
-        "slab, fieldmap": (person.session(field), field),
-        "slab, reversed EPIs": (person.session(estimated), estimated),
-        "slab, fieldmap, no whole-brain EPI": (None, field),
-        "slab, fieldmap, boundary-based": (person.session(field, settings=boundary), field),
-        "slab, no field": (person.session(None), None),
-    }
-    t1w = person.errors_mm(anatomy.t1w_points, person.truth.head.from_template)
+    fields = {"fieldmap": person.field, "reversed EPIs": preproc.field_from_reversed_epis(pair)}
+    t1w = person.errors_mm(person.anatomy.t1w_points, person.truth.head.from_template)
     return {"T1w": t1w | {"seconds": person.anatomy_seconds}} | {
-        name: person.slab_errors_mm(person.run(*route)) for name, route in routes.items()
+        f"slab, {name}": person.slab_errors_mm(person.run(person.session(field), field))
+        for name, field in fields.items()
+    }
+
+
+def routes(person: Person) -> dict[str, dict]:
+    """The error of the step from T1w to slab alone, which the template's would hide."""
+    field, truth = person.field, person.truth
+    boundary = preproc.PreprocSettings(boundary_based=True)
+    runs = {
+        "default": person.run(person.session(field), field),
+        "boundary-based": person.run(person.session(field, settings=boundary), field),
+        "no whole-brain EPI": person.run(None, field),
+        "no field": person.run(person.session(None), None),
+    }
+    return {
+        name: person.errors_mm(
+            lambda x, run=run: run.scan.locate(truth.head.from_template(x), run.t1w_to_run),
+            lambda x: apply_affine(truth.affine, truth.true_voxels(x, distorted=True)),
+        )
+        for name, run in runs.items()
     }
 
 
@@ -163,9 +174,11 @@ def faults(person: Person) -> dict[str, dict]:
 def run_ants(
     anatomy: preproc.Anatomy, atlas: Atlas, points: np.ndarray, slab: nib.Nifti1Image | None = None
 ) -> dict[str, np.ndarray]:
-    """The peer is given our corrected and stripped T1w, which is not charged to its time."""
+    """The peer gets a cropped template and our corrected, stripped T1w, free of charge."""
     with tempfile.TemporaryDirectory() as folder:
-        images = {"template": atlas.t1w, "t1w": anatomy.stripped.image(), "slab": slab}
+        template = Volume.of(atlas.t1w)
+        template = template.cropped(template.data > 0, 4).image()
+        images = {"template": template, "t1w": anatomy.stripped.image(), "slab": slab}
         for name, image in images.items():
             if image is not None:
                 nib.save(image, f"{folder}/{name}.nii")
@@ -199,7 +212,7 @@ def ants(person: Person) -> dict[str, dict]:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (ours, faults, ants)}
+    commands = {command.__name__: command for command in (ours, routes, faults, ants)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("--heads", type=int, default=20)

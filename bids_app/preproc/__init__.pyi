@@ -1,3 +1,6 @@
+from .adopted import adopt_anatomy as adopt_anatomy
+from .adopted import adopt_run as adopt_run
+from .adopted import store_run as store_run
 from .anatomy import Anatomy as Anatomy
 from .anatomy import prepare_anatomy as prepare_anatomy
 from .brain import extract_brain as extract_brain

@@ -76,8 +76,8 @@ def prepare_anatomy(
     `inv2` holds the second inversion of each MP2RAGE image; `brain_mask` is in the first's space.
     """
     inversions = [inv2] if isinstance(inv2, SpatialImage) else inv2 or [None] * len(t1ws)
-    first, *repeats = (_load(*pair) for pair in zip(t1ws, inversions, strict=True))
-    probability = _given_mask(brain_mask, first) if brain_mask else brain_probability(first)
+    first, *repeats = (working_copy(*pair) for pair in zip(t1ws, inversions, strict=True))
+    probability = given_mask(brain_mask, first) if brain_mask else brain_probability(first)
     head, brain = _corrected_brain(first, probability)
 
     stages, notes = [], []
@@ -106,14 +106,14 @@ def prepare_anatomy(
     return anatomy
 
 
-def _load(t1w: Image, inv2: Image | None) -> Volume:
+def working_copy(t1w: Image, inv2: Image | None = None) -> Volume:
     head = Volume.upright(t1w)
     if inv2 is not None:
         head = suppress_background(head, Volume.upright(inv2))
     return head.coarsened(_WORKING_MM)
 
 
-def _given_mask(mask: Image, head: Volume) -> Volume:
+def given_mask(mask: Image, head: Volume) -> Volume:
     given = Volume.upright(mask)
     given = given.holding(given.data > 0.5 * min(given.data.max(), 1))
     if not given.onto(head).data.max() > 0.5:
@@ -124,9 +124,14 @@ def _given_mask(mask: Image, head: Volume) -> Volume:
     return given
 
 
-def _corrected_brain(head: Volume, probability: Volume) -> tuple[Volume, Volume]:
+def around_brain(head: Volume, probability: Volume) -> tuple[Volume, Volume]:
+    """The head and its soft brain mask, cropped."""
     brain = probability.onto(head)
-    head, brain = (volume.cropped(brain.data > 0.5, _MARGIN_MM) for volume in (head, brain))
+    return head.cropped(brain.data > 0.5, _MARGIN_MM), brain.cropped(brain.data > 0.5, _MARGIN_MM)
+
+
+def _corrected_brain(head: Volume, probability: Volume) -> tuple[Volume, Volume]:
+    head, brain = around_brain(head, probability)
     return segment(head, brain.data > 0.5).corrected, brain
 
 

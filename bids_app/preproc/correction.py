@@ -1,6 +1,7 @@
 """The one pass over a run: estimate motion, resample once, and keep the voxels in the mask."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from bids_app.preproc.geometry import RunGeometry
 from bids_app.preproc.interpolation import cubic_coefficients
 from bids_app.preproc.linear import HEAD_RADIUS_MM
 from bids_app.preproc.motion import (
-    PARAMETERS,
+    EARLY_VOLUMES,
     MotionEstimator,
     Probes,
     motion_table,
@@ -19,6 +20,8 @@ from bids_app.preproc.motion import (
 )
 from bids_app.preproc.volume import Image
 from bids_app.series import Series, pack
+
+_UNSETTLED = 1.02  # a first volume's brightness over the reference's
 
 CONFOUND_COLUMNS = {
     **{
@@ -44,27 +47,30 @@ class RunCorrection:
     inside: np.ndarray  # whether a voxel was within the slab in every volume
     mean: np.ndarray
     tsnr: np.ndarray  # mean over the standard deviation about a linear trend
-    motion: np.ndarray  # (T, 4, 4) world matrices from the reference to each volume
     notes: tuple[str, ...]
+    # (T, 4, 4) world matrices from the reference to each volume, if motion was estimated here.
+    motion: np.ndarray | None = None
 
 
 class _Moments:
-    """Running sums of each voxel's difference from the reference."""
+    """Running sums from which each voxel's mean, trend and residual follow."""
 
-    def __init__(self, n_voxels: int, n_volumes: int) -> None:
-        ramp = np.arange(n_volumes) - (n_volumes - 1) / 2
-        self._ramp = ramp / max(np.linalg.norm(ramp), 1e-30)
-        self._sum, self._squares, self._trend = np.zeros((3, n_voxels))
+    def __init__(self, n_voxels: int) -> None:
+        self._times: list[int] = []
+        self._sum, self._squares, self._by_time = np.zeros((3, n_voxels))
 
-    def add(self, index: int, difference: np.ndarray) -> None:
-        self._sum += difference
-        self._squares += difference * difference
-        self._trend += float(self._ramp[index]) * difference
+    def add(self, index: int, values: np.ndarray) -> None:
+        self._times.append(index)
+        self._sum += values
+        self._squares += values * values
+        self._by_time += index * values
 
     def mean_and_deviation(self) -> tuple[np.ndarray, np.ndarray]:
-        count = len(self._ramp)
-        residual = np.maximum(self._squares - self._sum**2 / count - self._trend**2, 0)
-        return self._sum / count, np.sqrt(residual / max(count - 2, 1))
+        times = np.array(self._times, float)
+        mean = self._sum / len(times)
+        trend = (self._by_time - times.sum() * mean) ** 2 / max(len(times) * times.var(), 1e-30)
+        residual = np.maximum(self._squares - self._sum * mean - trend, 0)
+        return mean, np.sqrt(residual / max(len(times) - 2, 1))
 
 
 def correct_run(bold: Image, geometry: RunGeometry, out: Series) -> RunCorrection:
@@ -72,27 +78,53 @@ def correct_run(bold: Image, geometry: RunGeometry, out: Series) -> RunCorrectio
 
     The field moves with the head, while its shift stays along the scanner's phase axis.
     """
-    if bold.shape[:3] != geometry.mask.shape or not np.allclose(bold.affine, geometry.affine):
-        raise refuse("The run is not on its reference's grid.", "Take the reference from the run.")
+    require_same_grid(bold, geometry)
     reference = stored_order(geometry.scan.volume.data, geometry.affine)
     probes, stretch = _probes(geometry, reference.points(geometry.mask.T))
     estimator = MotionEstimator(reference, probes)
     to_voxels = np.linalg.inv(reference.affine)
-    baseline = probes.read(cubic_coefficients(reference.data), to_voxels)[0] * stretch
+    motion = np.empty((bold.shape[3], 4, 4))
 
-    n_volumes = bold.shape[3]
-    motion, traces = np.empty((n_volumes, 4, 4)), np.full((n_volumes, 3), np.nan)
-    moments, inside = _Moments(len(baseline), n_volumes), np.ones(len(baseline), bool)
-    # A voxel that leaves the slab would put a step into these summaries.
-    previous, was_seen = baseline, inside
-    for index, volume in enumerate(read_volumes(bold)):
-        coefficients = cubic_coefficients(volume.data)
-        motion[index] = estimator.follow(coefficients)
-        values, seen = probes.read(coefficients, to_voxels @ motion[index])
-        values *= stretch
+    def rows() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for index, volume in enumerate(read_volumes(bold)):
+            coefficients = cubic_coefficients(volume.data)
+            motion[index] = estimator.follow(coefficients)
+            values, seen = probes.read(coefficients, to_voxels @ motion[index])
+            yield values * stretch, seen
+
+    baseline = probes.read(cubic_coefficients(reference.data), to_voxels)[0] * stretch
+    stored = store(rows(), baseline, len(motion), out)
+    confounds = _with_displacement(motion_table(motion, reference.centre_mm)).join(stored.confounds)
+    notes = stored.notes
+    if estimator.n_unsettled:
+        notes += (
+            f"The motion estimate did not converge in {estimator.n_unsettled} of {len(motion)} "
+            "volumes, which may be corrupt.",
+        )
+    return replace(stored, confounds=confounds, motion=motion, notes=notes)
+
+
+def require_same_grid(bold: Image, geometry: RunGeometry) -> None:
+    same_place = np.allclose(bold.affine, geometry.affine, atol=1e-3)
+    if bold.shape[:3] != geometry.mask.shape or not same_place:
+        raise refuse("The run is not on its reference's grid.", "Take the reference from the run.")
+
+
+def store(
+    rows: Iterable[tuple[np.ndarray, np.ndarray]], baseline: np.ndarray, n_volumes: int, out: Series
+) -> RunCorrection:
+    """Write and summarise packed volumes, each given with which of its voxels were in the slab."""
+    traces = np.empty((n_volumes, 3))
+    moments, inside = _Moments(len(baseline)), np.ones(len(baseline), bool)
+    previous, was_seen, settling = baseline, inside, True
+    for index, (values, seen) in enumerate(rows):
         out[index] = values
         difference = values - baseline
-        moments.add(index, difference)
+        # Volumes that are still approaching the steady state would pass for noise.
+        settling = settling and index < min(EARLY_VOLUMES, n_volumes // 2)
+        settling = settling and values.mean() > _UNSETTLED * baseline.mean()
+        if not settling:
+            moments.add(index, difference)
         dvars = _rms(values - previous, seen & was_seen) if index else np.nan
         traces[index] = dvars, _rms(difference, seen), values.mean()
         inside = inside & seen
@@ -100,12 +132,11 @@ def correct_run(bold: Image, geometry: RunGeometry, out: Series) -> RunCorrectio
 
     offset, deviation = moments.mean_and_deviation()
     mean = (baseline + offset).astype(np.float32)
-    tsnr = np.divide(
-        mean, deviation, out=np.full_like(mean, np.nan), where=inside & (deviation > 0)
-    )
+    known = inside & (deviation > 0)
+    tsnr = np.divide(mean, deviation, out=np.full_like(mean, np.nan), where=known)
     traces[:, :2] *= 1000 / np.median(baseline)
-    confounds = _confounds(motion_table(motion, reference.centre_mm), traces)
-    return RunCorrection(confounds, inside, mean, tsnr, motion, _notes(inside))
+    confounds = pd.DataFrame(traces, columns=["dvars", "refrms", "global_signal"])
+    return RunCorrection(confounds, inside, mean, tsnr, _notes(inside))
 
 
 def _probes(geometry: RunGeometry, points: np.ndarray) -> tuple[Probes, np.ndarray]:
@@ -121,14 +152,9 @@ def _rms(values: np.ndarray, where: np.ndarray) -> float:
     return float(np.sqrt(kept @ kept / max(np.count_nonzero(where), 1)))
 
 
-def _confounds(motion: pd.DataFrame, traces: np.ndarray) -> pd.DataFrame:
-    steps = motion[list(PARAMETERS)].diff().abs().to_numpy()
-    return motion.assign(
-        framewise_displacement=steps[:, :3].sum(axis=1) + HEAD_RADIUS_MM * steps[:, 3:].sum(axis=1),
-        dvars=traces[:, 0],
-        refrms=traces[:, 1],
-        global_signal=traces[:, 2],
-    )
+def _with_displacement(motion: pd.DataFrame) -> pd.DataFrame:
+    steps_mm = motion.diff().abs().to_numpy() @ np.repeat([1, HEAD_RADIUS_MM], 3)
+    return motion.assign(framewise_displacement=steps_mm)
 
 
 def _notes(inside: np.ndarray) -> tuple[str, ...]:

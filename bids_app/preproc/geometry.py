@@ -19,7 +19,7 @@ from bids_app.preproc.warp import Warp, displacement_at
 
 # MNI coordinates of the cisterns around the brainstem, with the aqueduct and fourth ventricle.
 _CISTERNS_MM = np.array([[-24, -52, -48], [24, 2, -2]])
-_LEAST_FIELD_COVERAGE = 0.9
+_PUREST_CSF = 0.5  # the share of the cisterns that is kept, which leaves out their walls
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class RunGeometry:
     rois: dict[str, np.ndarray]
     nuclei: pd.DataFrame
     roi_voxels: dict[str, np.ndarray]  # (N, 3): where each ROI's template voxels fall
-    stages: tuple[Stage, ...]
-    notes: tuple[str, ...]
+    stages: tuple[Stage, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def affine(self) -> np.ndarray:
@@ -74,16 +74,15 @@ class RunGeometry:
 def run_geometry(
     scan: Scan,
     pose: np.ndarray,
-    session_pose: np.ndarray | None,
     anatomy: Anatomy,
     atlas: Atlas,
-    stages: tuple[Stage, ...],
-    notes: tuple[str, ...],
+    brain: np.ndarray,
+    acquired: np.ndarray,
+    session_pose: np.ndarray | None = None,
 ) -> RunGeometry:
+    """`brain` and `acquired` are boolean arrays on the scan's grid."""
     grid, warp = scan.volume, anatomy.warp
     to_voxels = np.linalg.solve(grid.affine, pose)
-    t1w_points = transform(np.linalg.inv(pose), grid.points())
-    acquired = grid.contains(scan.locate(t1w_points, pose)).reshape(grid.shape)
 
     def share_of(template_points: np.ndarray) -> np.ndarray:
         return _share_of_voxels(template_points, warp, to_voxels, grid.shape) * acquired
@@ -94,8 +93,7 @@ def run_geometry(
         share = share_of(points)
         rois[name] = _fullest(share)
         touched |= (share > 0.05) & (name in atlas.rois)
-    csf = _fullest(share_of(_cisterns(anatomy, atlas)) * ~touched)
-    brain = anatomy.brain.onto(grid, np.linalg.inv(pose)).data > 0.5
+    csf = _fullest(share_of(_cisterns(anatomy, atlas)) * ~touched * _PUREST_CSF)
     mask = np.logical_or.reduce([brain & acquired, csf, *rois.values()])
 
     roi_voxels = {name: transform(to_voxels, warp.to_t1w(regions[name])) for name in atlas.rois}
@@ -104,8 +102,7 @@ def run_geometry(
         | _shifts_mm(regions[name], warp, scan, pose, session_pose)
         for name in atlas.rois
     )
-    notes += _unmeasured(scan, t1w_points[mask.ravel()])
-    return RunGeometry(scan, pose, warp, mask, csf, rois, nuclei, roi_voxels, stages, notes)
+    return RunGeometry(scan, pose, warp, mask, csf, rois, nuclei, roi_voxels)
 
 
 def coverage(voxels: np.ndarray, present: np.ndarray) -> float:
@@ -166,14 +163,3 @@ def _shifts_mm(
     if scan.field is None:
         shifts["distortion"] = np.nan
     return {f"shift_{name}_mm": shift for name, shift in shifts.items()}
-
-
-def _unmeasured(scan: Scan, t1w_points: np.ndarray) -> tuple[str, ...]:
-    if scan.field is None:
-        return ()
-    share = scan.field.measured.contains(t1w_points).mean()
-    if share >= _LEAST_FIELD_COVERAGE:
-        return ()
-    return (
-        f"The fieldmap covers {share:.0%} of the run's brain, and was extrapolated to the rest.",
-    )

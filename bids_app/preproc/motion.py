@@ -9,7 +9,7 @@ import pandas as pd
 from behaviour.problems import refuse
 from bids_app.preproc import interpolation
 from bids_app.preproc.linear import HEAD_RADIUS_MM, rigid_matrix, rigid_parameters
-from bids_app.preproc.volume import Image, Volume
+from bids_app.preproc.volume import Image, Volume, finite
 
 PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 
@@ -17,7 +17,7 @@ _MOST_POINTS = 20_000
 _COARSE_POINTS = 4_000
 _COARSE_SIGMA_MM = 4.0
 _CONVERGED_MM = 0.004
-_EARLY_VOLUMES = 12  # where the approach to steady state is looked for
+EARLY_VOLUMES = 12  # where the approach to steady state is looked for
 _REFERENCE_VOLUMES = 16
 _FEWEST_SLICES = 5
 
@@ -30,9 +30,7 @@ def stored_order(data: np.ndarray, affine: np.ndarray) -> Volume:
 def read_volumes(bold: Image, stop: int | None = None) -> Iterator[Volume]:
     for index in range(bold.shape[3])[:stop]:
         data = np.asarray(bold.dataobj[..., index], dtype=np.float32)
-        if not np.isfinite(data).all():
-            data = np.nan_to_num(data, posinf=0, neginf=0)
-        yield stored_order(data, bold.affine)
+        yield stored_order(finite(data), bold.affine)
 
 
 @dataclass(frozen=True)
@@ -97,6 +95,7 @@ class MotionEstimator:
         sparse = candidates.take(np.arange(0, len(inner), len(inner) // (4 * _COARSE_POINTS) + 1))
         self._coarse = self._stencil(sparse, _COARSE_SIGMA_MM, _COARSE_POINTS)
         self._pose = np.eye(4)
+        self.n_unsettled = 0
 
     def _stencil(self, candidates: Probes, sigma_mm: float, count: int) -> _Stencil:
         reference = self._grid
@@ -162,6 +161,8 @@ class MotionEstimator:
         # One corrupt volume must not lead the next astray.
         if settled:
             self._pose = pose
+        else:
+            self.n_unsettled += 1
         return pose
 
 
@@ -187,7 +188,7 @@ def choose_reference(bold: Image) -> Image:
     """The mean of the first steady-state volumes, aligned to the most typical of them."""
     if bold.ndim == 3:
         return Image(Volume.of(bold).data, bold.affine)
-    early = list(read_volumes(bold, _EARLY_VOLUMES + _REFERENCE_VOLUMES))
+    early = list(read_volumes(bold, EARLY_VOLUMES + _REFERENCE_VOLUMES))
     means = np.array([volume.data.mean() for volume in early])
     level = np.median(means)
     steady = np.abs(means - level) <= max(0.01 * level, 4 * np.median(np.abs(means - level)))

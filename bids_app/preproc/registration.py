@@ -17,9 +17,11 @@ from bids_app.preproc.motion import choose_reference
 from bids_app.preproc.scan import HeadField, Scan
 from bids_app.preproc.settings import PreprocSettings
 from bids_app.preproc.stages import Stage
-from bids_app.preproc.volume import Image, Volume, translation
+from bids_app.preproc.volume import Image, Volume, transform, translation
 
 _FIELD_MARGIN_MM = 16
+_LEAST_FIELD_COVERAGE = 0.9
+_THICKEST_SLAB_MM = 90
 _DEFAULTS = PreprocSettings()
 
 
@@ -163,9 +165,10 @@ def register_run(
     scan = run if sbref is None else replace(run, volume=_epi_volume(sbref))
     what = "run" if sbref is None else "single-band reference"
     if session is None:
-        registrar.notes += (
-            "There is no whole-brain EPI: the run was registered to the T1w directly.",
-        )
+        if (scan.volume.shape * scan.volume.voxel_mm).min() < _THICKEST_SLAB_MM:
+            registrar.notes += (
+                "There is no whole-brain EPI: the slab was registered to the T1w directly.",
+            )
         pose = registrar.to_t1w(scan, start, what)
     else:
         pose = registrar.through_session(scan, session, what)
@@ -173,7 +176,21 @@ def register_run(
         alignment = registrar.align(Target(anatomy, (scan, pose)), run, pose, _title("run", what))
         alignment.require_match("run")
         pose = alignment.pose
-    if field is None:
-        registrar.notes += ("There is no fieldmap: the run's distortion was not corrected.",)
+
+    grid, to_t1w = run.volume, np.linalg.inv(pose)
+    t1w_points = transform(to_t1w, grid.points())
+    acquired = grid.contains(run.locate(t1w_points, pose)).reshape(grid.shape)
+    brain = anatomy.brain.onto(grid, to_t1w).data > 0.5
     session_pose = session.pose if session else None
-    return run_geometry(run, pose, session_pose, anatomy, atlas, registrar.stages, registrar.notes)
+    geometry = run_geometry(run, pose, anatomy, atlas, brain, acquired, session_pose)
+    notes = registrar.notes + _field_notes(run.field, t1w_points[geometry.mask.ravel()])
+    return replace(geometry, stages=registrar.stages, notes=notes)
+
+
+def _field_notes(field: HeadField | None, t1w_points: np.ndarray) -> tuple[str, ...]:
+    if field is None:
+        return ("There is no fieldmap: the run's distortion was not corrected.",)
+    share = field.measured.contains(t1w_points).mean()
+    if share >= _LEAST_FIELD_COVERAGE:
+        return ()
+    return (f"The fieldmap covers {share:.0%} of the run's brain; the rest was extrapolated.",)

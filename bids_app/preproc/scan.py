@@ -17,7 +17,7 @@ class HeadField:
     """An off-resonance field that has been placed on the T1w, and so moves with the head."""
 
     hz: Volume  # with its affine in T1w space
-    measured: Volume  # one where the fieldmap had signal
+    measured: Volume  # the fieldmap's own grid, beyond which the field is extrapolated
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The record that each registration step leaves, and the error when none is plausible."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass
 
 import pandas as pd
 
@@ -20,7 +20,8 @@ class Stage:
 
 
 def stage_table(stages: Iterable[Stage]) -> pd.DataFrame:
-    return pd.DataFrame(map(asdict, stages)).rename(columns={"name": "stage"})
+    columns = ["stage", "score_before", "score_after", "moved_mm"]
+    return pd.DataFrame(list(map(astuple, stages)), columns=columns)
 
 
 @dataclass(frozen=True)

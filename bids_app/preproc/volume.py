@@ -1,6 +1,7 @@
 """A 3D array placed in world millimetres, and the few things that registration does with one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import nibabel as nib
 import numpy as np
@@ -29,6 +30,10 @@ def translation(shift_mm: np.ndarray) -> np.ndarray:
     return from_matvec(np.eye(3), shift_mm)
 
 
+def finite(data: np.ndarray) -> np.ndarray:
+    return data if np.isfinite(data).all() else np.nan_to_num(data, posinf=0, neginf=0)
+
+
 def largest_component(mask: np.ndarray) -> np.ndarray:
     labels, count = ndimage.label(mask)
     return labels == 1 + np.bincount(labels.ravel())[1:].argmax() if count else mask
@@ -46,7 +51,7 @@ class Volume:
     def of(cls, image: Image) -> "Volume":
         """A 3D image's values, with anything not finite as zero."""
         data = np.asarray(image.dataobj, dtype=np.float32).reshape(image.shape[:3])
-        return cls(np.nan_to_num(data, posinf=0, neginf=0), image.affine)
+        return cls(finite(data), image.affine)
 
     @classmethod
     def upright(cls, image: Image) -> "Volume":
@@ -81,7 +86,7 @@ class Volume:
         """The side of a cube with a voxel's volume."""
         return float(np.cbrt(self.voxel_mm.prod()).round(4))
 
-    @property
+    @cached_property
     def to_voxels(self) -> np.ndarray:
         return np.linalg.inv(self.affine).astype(np.float32)
 
@@ -93,7 +98,7 @@ class Volume:
     def centroid_mm(self) -> np.ndarray:
         return (self.affine @ [*ndimage.center_of_mass(self.data), 1])[:3]
 
-    @property
+    @cached_property
     def bright(self) -> float:
         """A typical intensity of tissue, whatever share of the grid is empty."""
         values = self.data[self.data > self.data.mean()]

@@ -1,11 +1,12 @@
 """The report's pictures and tables of preprocessing. Nothing outside the brain is ever drawn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import ndimage
 
 from behaviour.page import Block, Notice, Plot, Section, Table
 from bids_app.atlas import Atlas
@@ -20,13 +21,14 @@ from bids_app.preproc.volume import Volume, transform
 from bids_app.series import unpack
 
 Reader = Callable[[np.ndarray], np.ndarray]  # values at (N, 3) points
+Outline = tuple[Reader, tuple[int, int, int]]
 
 _MIDBRAIN_MM = np.array([0.0, -22.0, -12.0])
 _BRAIN_CENTRE_MM = np.array([0.0, -18.0, 8.0])
 _CLOSE_UP_MM = 22
 _LOW_COVERAGE = 0.9
 _LARGE_FD_MM = 0.5
-_EDGE, _REGION = "#ff5a36", "#00d5ff"
+_EDGE, _REGION = (255, 90, 54), (0, 213, 255)
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,16 @@ class _Plane:
         points = (offsets + self.centre_mm).reshape(-1, 3).astype(np.float32)
         return reader(points).reshape(len(line), len(line))
 
-    def draw(self, axes: Axes, image: Reader, *outlines: tuple[Reader, str]) -> None:
+    def draw(self, axes: Axes, image: Reader, *outlines: Outline) -> None:
         values = np.nan_to_num(self.read(image))
         low, high = np.percentile(values[values > 0], [1, 99]) if values.any() else (0, 1)
-        axes.imshow(values, "gray", origin="lower", vmin=0.7 * low, vmax=high, interpolation="none")
+        grey = np.clip((values - 0.7 * low) / max(high - 0.7 * low, 1e-30), 0, 1)
+        picture = np.repeat((255 * grey).astype(np.uint8)[..., None], 3, axis=-1)
+        # Painted outlines take a fraction of the time, and of the page, that contours would.
         for reader, colour in outlines:
-            outline = self.read(reader)
-            if outline.min() < 0.5 < outline.max():
-                axes.contour(outline, [0.5], colors=colour, linewidths=0.6)
+            inside = self.read(reader) > 0.5
+            picture[inside & ~ndimage.binary_erosion(inside, border_value=1)] = colour
+        axes.imshow(picture, origin="lower", interpolation="none")
         axes.set_axis_off()
 
 
@@ -59,11 +63,12 @@ def _three_planes(centre_mm: np.ndarray, through_mm: np.ndarray) -> list[_Plane]
     """Whole-brain cuts through a point; the sagittal one lies off the midline, to show tissue."""
     through_mm = through_mm + np.array([5, 0, 0])
     centres = np.where(np.eye(3, dtype=bool), through_mm, centre_mm)
-    return [_Plane(axis, centres[axis], 95, 1) for axis in range(3)]
+    return [_Plane(axis, centres[axis], 95, 0.6) for axis in range(3)]
 
 
-def _row(planes: list[_Plane], image: Reader, *outlines: tuple[Reader, str]) -> Figure:
-    figure = Figure((10, 10 / len(planes)), layout="constrained")
+def _row(planes: list[_Plane], image: Reader, *outlines: Outline) -> Figure:
+    figure = Figure((10, 10 / len(planes)))
+    figure.subplots_adjust(0, 0, 1, 1, wspace=0.01)
     for axes, plane in zip(figure.subplots(1, len(planes)), planes, strict=True):
         plane.draw(axes, image, *outlines)
     return figure
@@ -81,9 +86,9 @@ def _epi(scan: Scan, pose: np.ndarray, near_brain: Volume) -> Reader:
     return lambda points: scan.corrected_at(points, pose) * (near_brain.at(points) > 0.5)
 
 
-def _stages(stages: Iterable[Stage]) -> Table:
+def _stages(stages: Sequence[Stage]) -> list[Table]:
     caption = "Each stage's score (higher is better), and how far it moved the brain."
-    return Table(stage_table(stages), caption)
+    return [Table(stage_table(stages), caption)] if stages else []
 
 
 def anatomy_section(anatomy: Anatomy, atlas: Atlas) -> Section:
@@ -99,7 +104,7 @@ def anatomy_section(anatomy: Anatomy, atlas: Atlas) -> Section:
         _head_planes(anatomy), t1w, (anatomy.brain.at, _REGION), (_white_matter(anatomy), _EDGE)
     )
     planes = _three_planes(_BRAIN_CENTRE_MM, _MIDBRAIN_MM)
-    planes[1] = _Plane(0, np.array([2.0, -24.0, -22.0]), 40, 0.5)
+    planes[1] = _Plane(0, np.array([2.0, -24.0, -22.0]), 40, 0.25)
     template = _row(planes, warped, (template_white.at, _EDGE))
     return Section(
         "Anatomy",
@@ -112,7 +117,7 @@ def anatomy_section(anatomy: Anatomy, atlas: Atlas) -> Section:
                 template,
                 f"The T1w in {atlas.space}, under the template's white matter.",
             ),
-            _stages(anatomy.stages),
+            *_stages(anatomy.stages),
         ],
     )
 
@@ -147,7 +152,7 @@ def run_section(
             "Each nucleus (blue) on the run's corrected mean, in the template's planes.",
         ),
         Table(table, "Coverage, temporal signal-to-noise ratio, and the shift by each stage."),
-        _stages((*(session.stages if session else ()), *geometry.stages)),
+        *_stages((*(session.stages if session else ()), *geometry.stages)),
         _motion(label, correction),
     ]
     return Section(f"Preprocessing of {label}", blocks)
@@ -167,26 +172,29 @@ def _close_ups(geometry: RunGeometry, correction: RunCorrection, atlas: Atlas) -
     names = atlas.nuclei or tuple(atlas.rois)
     columns = min(len(names), 5)
     rows = 2 * -(-len(names) // columns)
-    figure = Figure((2 * columns, 2.1 * rows), layout="constrained")
+    figure = Figure((2 * columns, 2.2 * rows))
+    figure.subplots_adjust(0, 0, 1, 1 - 0.1 / rows, wspace=0.02, hspace=0.12)
     grid = figure.add_gridspec(rows, columns)
     for index, name in enumerate(names):
         points = atlas.points_mm(name)
         # A bilateral region's centre lies between its halves.
         side = points[points[:, 0] >= np.median(points[:, 0])]
         centre = side[np.linalg.norm(side - side.mean(axis=0), axis=1).argmin()]
-        region = Volume.of(atlas.roi_image(name))
+        region = Volume.box(points.min(axis=0) - 1, points.max(axis=0) + 1, 1)
+        region.data[tuple(transform(region.to_voxels, points).round().astype(int).T)] = 1
         axial = np.array([points[:, 0].mean(), *centre[1:]])
         row, column = divmod(index, columns)
         for down, (axis, through) in enumerate([(2, axial), (0, centre)]):
             axes = figure.add_subplot(grid[2 * row + down, column])
-            _Plane(axis, through, _CLOSE_UP_MM, 0.5).draw(axes, image, (region.at, _REGION))
+            _Plane(axis, through, _CLOSE_UP_MM, 0.3).draw(axes, image, (region.at, _REGION))
             axes.set_title(f"{name}, {'xyz'[axis]} = {through[axis]:.0f}", fontsize=9)
     return figure
 
 
 def _motion(label: str, correction: RunCorrection) -> Plot:
     confounds = correction.confounds
-    figure = Figure((10, 4.5), layout="constrained")
+    figure = Figure((10, 4.5))
+    figure.subplots_adjust(0.08, 0.1, 0.93, 0.98)
     shift, turn, step, change = figure.subplots(4, 1, sharex=True)
     for axis in "xyz":
         shift.plot(confounds[f"trans_{axis}"], linewidth=0.8, label=axis)
@@ -197,10 +205,10 @@ def _motion(label: str, correction: RunCorrection) -> Plot:
     for axes, name in zip(figure.axes, ["Shift (mm)", "Turn (°)", "FD (mm)", "DVARS"], strict=True):
         axes.set_ylabel(name)
     change.set_xlabel("Volume")
-    figure.legend(loc="outside right upper", frameon=False)
+    figure.legend(loc="upper right", frameon=False)
     caption = (
         f"Head motion. The mean framewise displacement is {displacement.mean():.2f} mm; "
-        f"{(displacement > _LARGE_FD_MM).sum()} volumes exceed {_LARGE_FD_MM} mm."
+        f"it exceeds {_LARGE_FD_MM} mm in {(displacement > _LARGE_FD_MM).mean():.1%} of volumes."
     )
     return Plot(f"{label}_motion", figure, caption)
 

@@ -1,0 +1,203 @@
+"""Preprocessing of real scans, from a folder of public test data.
+
+    python -m benchmarks.registration_real {masks,labels,fields,slabs} DATA
+
+DATA holds t1w/ (IXI heads with DLMUSE labels), slab7t/, atlas/, and bids/ with dcm_qa_xa30 and
+studyforrest. `labels` also runs antspyx if $ANTSPYX_PYTHON is set.
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from benchmarks.registration import ANTS_PYTHON, run_ants
+from bids_app import preproc
+from bids_app.atlas import Atlas, published_atlas
+from bids_app.nifti import load_image
+from bids_app.preproc.alignment import Aligner, Target
+from bids_app.preproc.checks import Alignment
+from bids_app.preproc.linear import distance_mm, pitch, rigid_matrix
+from bids_app.preproc.volume import Volume, transform, translation
+
+# MUSE label numbers.
+BRAINSTEM = 35
+STRUCTURES = {
+    "brainstem": [BRAINSTEM],
+    "ventral diencephalon": [61, 62],
+    "third and fourth ventricles": [4, 11],
+    "other deep grey": [23, 30, 31, 32, 36, 37, 47, 48, 55, 56, 57, 58, 59, 60],
+    "cortical parcels": list(range(100, 208)),
+}
+SLAB_CUTS = ((45, 5), (20, 10), (-30, 20))  # tilt in degrees, and height in the template in mm
+DISPLACEMENTS = ((2, -1, 2, 2, 0, 0), (-6, 8, 5, -6, 3, 4), (20, -40, 40, 15, 0, 0))  # mm, degrees
+
+
+@dataclass(frozen=True)
+class RealRun:
+    anatomy: preproc.Anatomy
+    geometry: preproc.RunGeometry
+
+    @property
+    def alignment(self) -> Alignment:
+        scan = self.geometry.scan
+        aligner = Aligner(Target(self.anatomy), scan.volume)
+        return Alignment(aligner, scan, self.geometry.t1w_to_run, np.eye(4))
+
+
+def labelled_heads(data: Path) -> Iterator[tuple[nib.Nifti1Image, nib.Nifti1Image]]:
+    for path in sorted((data / "t1w").glob("*_T1.nii.gz")):
+        yield load_image(path), load_image(path.with_name(path.name.replace("T1.", "T1_DLMUSE.")))
+
+
+def mask_quality(t1w: nib.Nifti1Image, labels: nib.Nifti1Image) -> tuple[float, float]:
+    """Dice with the labels' outline, and the share of the brainstem that is kept."""
+    ours, theirs = preproc.extract_brain(t1w).get_fdata() > 0, labels.get_fdata()
+    dice = 2 * np.count_nonzero(ours * theirs) / (ours.sum() + np.count_nonzero(theirs))
+    return dice, ours[theirs == BRAINSTEM].mean()
+
+
+def xa30(data: Path, atlas: Atlas) -> RealRun:
+    def load(name: str) -> nib.Nifti1Image:
+        return load_image(next((data / "bids/dcm_qa_xa30").rglob(f"*_{name}.nii.gz")))
+
+    anatomy = preproc.prepare_anatomy([load("run-1_T1w"), load("run-2_T1w")], atlas)
+    field = preproc.field_from_phasediff(load("phasediff"), load("magnitude1"), 0.00246)
+    reference, encoding = preproc.choose_reference(load("bold")), preproc.Encoding("j-", 0.0340202)
+    return RealRun(anatomy, preproc.register_run(reference, encoding, anatomy, atlas, field=field))
+
+
+def studyforrest(data: Path, atlas: Atlas) -> RealRun:
+    t1w, bold = (
+        load_image(next((data / "bids/studyforrest").rglob(f"*_{name}.nii.gz")))
+        for name in ("T1w", "bold")
+    )
+    anatomy = preproc.prepare_anatomy([t1w], atlas)
+    return RealRun(
+        anatomy, preproc.register_run(preproc.choose_reference(bold), None, anatomy, atlas)
+    )
+
+
+def phase_jumps(data: Path) -> dict[str, int]:
+    """Neighbouring voxels of the 7T slab fieldmap whose phases differ by more than π."""
+    names = ("fmap2_DeltaTE1p02", "fmap1_TE6")
+    phase, magnitude = (load_image(data / "slab7t" / f"{name}.nii.gz") for name in names)
+    field = preproc.field_from_phasediff(phase, magnitude, 0.00102)
+    trusted = np.where(field.weight.data > 0, 1, np.nan)
+    cycles = {"wrapped": Volume.upright(phase).data / 8192, "unwrapped": field.hz.data * 0.00102}
+    return {"voxels": int(np.nansum(trusted))} | {
+        name: sum(int((np.abs(np.diff(each * trusted, axis=a)) > 0.5).sum()) for a in range(3))
+        for name, each in cycles.items()
+    }
+
+
+def cut_slab(run: RealRun, tilt_deg: float, height_mm: float) -> Volume:
+    """Twelve oblique slices of 3 mm from the run's corrected reference."""
+    centre = run.anatomy.t1w_points(np.array([[0, -10, height_mm]]))
+    grid = Volume(np.zeros((64, 64, 12)), np.diag([-3.0, 3, 3, 1]))
+    place = translation(transform(run.geometry.t1w_to_run, centre)[0]) @ pitch(
+        tilt_deg, np.zeros(3)
+    )
+    grid = Volume(grid.data, place @ translation(-grid.centre_mm) @ grid.affine)
+    return Volume.of(run.geometry.corrected_reference).onto(grid)
+
+
+def returned_pose(
+    run: RealRun, slab: Volume, displacement: tuple, atlas: Atlas, session: preproc.Session | None
+) -> np.ndarray:
+    """The pose found for a slab with a displaced header, in the world that it was cut from."""
+    parameters = np.r_[displacement[:3], np.radians(displacement[3:])]
+    move = rigid_matrix(parameters, slab.centre_mm)
+    image = Volume(slab.data, move @ slab.affine).image()
+    return np.linalg.solve(
+        move, preproc.register_run(image, None, run.anatomy, atlas, session).t1w_to_run
+    )
+
+
+def masks(data: Path) -> None:
+    for head in labelled_heads(data):
+        print("Dice {:.3f}, brainstem kept {:.3f}".format(*mask_quality(*head)), flush=True)
+
+
+def labels(data: Path) -> None:
+    """Mean Dice over all pairs of heads, once their labels are in the template."""
+    atlas = published_atlas(data / "atlas")
+    grid = Volume.of(preproc.template_grid(atlas, 2))
+    points = grid.points(grid.data > 0)
+    found: dict[str, list[np.ndarray]] = {"ours": [], "antspyx": []}
+    for t1w, image in labelled_heads(data):
+        anatomy, volume = preproc.prepare_anatomy([t1w], atlas), Volume.of(image)
+        mapped = {"ours": anatomy.t1w_points(points)}
+        if ANTS_PYTHON:
+            mapped["antspyx"] = run_ants(anatomy, atlas, points)["t1w"]
+        for name, in_t1w in mapped.items():
+            voxels = np.clip(
+                transform(volume.to_voxels, in_t1w).round(), 0, np.array(volume.shape) - 1
+            )
+            found[name].append(volume.data[tuple(voxels.astype(int).T)].astype(int))
+    for name, heads in found.items():
+        print(name if heads else "antspyx: skipped, ANTSPYX_PYTHON is not set")
+        for structure, numbers in STRUCTURES.items() if heads else ():
+            overlaps = [
+                2 * np.sum((a == n) & (b == n)) / total
+                for a, b in combinations(heads, 2)
+                for n in numbers
+                if (total := np.sum(a == n) + np.sum(b == n))
+            ]
+            print(f"  {structure}: {np.mean(overlaps):.3f}")
+
+
+def fields(data: Path) -> None:
+    alignment = xa30(data, published_atlas(data / "atlas")).alignment
+    none, opposite = alignment.sign_scores()
+    print(f"dcm_qa_xa30: declared {alignment.score:.3f}, none {none:.3f}, opposite {opposite:.3f}")
+    print("slab7t jumps:", phase_jumps(data))
+
+
+def slabs(data: Path) -> None:
+    """The worst RMS error in mm over the displacements, for each cut."""
+    atlas = published_atlas(data / "atlas")
+    for load in (xa30, studyforrest):
+        run = load(data, atlas)
+        whole = run.geometry.corrected_reference
+        session = preproc.register_session(whole, None, run.anatomy)
+        for cut in SLAB_CUTS:
+            slab = cut_slab(run, *cut)
+            points = transform(
+                np.linalg.inv(session.pose), slab.points(slab.data > 0.3 * slab.bright)
+            )
+            through, direct = (
+                [returned_pose(run, slab, each, atlas, route) for each in DISPLACEMENTS]
+                for route in (session, None)
+            )
+            at_rest = returned_pose(run, slab, (0,) * 6, atlas, None)
+            errors = [
+                max(distance_mm(pose, goal, points) for pose in poses)
+                for poses, goal in (
+                    (through, session.pose),
+                    (direct, at_rest),
+                    (direct, session.pose),
+                )
+            ]
+            print(
+                f"{load.__name__}, tilt {cut[0]}: through the whole EPI {errors[0]:.2f}; direct "
+                f"{errors[1]:.2f} from the undisplaced slab's fit, {errors[2]:.2f} from the EPI's",
+                flush=True,
+            )
+
+
+def main() -> None:
+    commands = {command.__name__: command for command in (masks, labels, fields, slabs)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("data", type=Path)
+    options = parser.parse_args()
+    commands[options.command](options.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""Another program's preprocessing, in the form that later steps expect. Nothing is estimated."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from behaviour.problems import refuse
+from bids_app.atlas import Atlas
+from bids_app.preproc.anatomy import Anatomy, around_brain, given_mask, working_copy
+from bids_app.preproc.correction import RunCorrection, require_same_grid, store
+from bids_app.preproc.geometry import RunGeometry, run_geometry
+from bids_app.preproc.motion import read_volumes
+from bids_app.preproc.scan import Scan
+from bids_app.preproc.volume import Image, Volume, transform
+from bids_app.preproc.warp import Warp
+from bids_app.series import Series, pack
+
+_BASELINE_VOLUMES = 15
+_EMPTY = 0.01  # of tissue's intensity: resampling leaves ripples, not zeros, beyond a slab
+
+
+def adopt_anatomy(
+    t1w: Image,
+    brain_mask: Image,
+    tissues: Mapping[str, Image],
+    template_to_t1w: Callable[[np.ndarray], np.ndarray],
+    atlas: Atlas,
+) -> Anatomy:
+    """`t1w` is already bias-corrected; `tissues` holds CSF, GM and WM probabilities."""
+    head = working_copy(t1w)
+    head, brain = around_brain(head, given_mask(brain_mask, head))
+    fractions = {name: working_copy(image).onto(head) for name, image in tissues.items()}
+    head = head.holding(head.data / np.average(head.data, weights=fractions["WM"].data ** 2))
+    warp = _tabulated(template_to_t1w, Volume.of(atlas.mask))
+    return Anatomy(head, brain, fractions, brain_mask, warp, (), ())
+
+
+def _tabulated(mapping: Callable[[np.ndarray], np.ndarray], template_brain: Volume) -> Warp:
+    grid = template_brain.cropped(template_brain.data > 0.5, 4)
+    points = grid.points()
+    mapped = np.asarray(mapping(points), np.float32)
+    some = np.flatnonzero(grid.data)[::101]
+    design = np.column_stack([points[some], np.ones(len(some))])
+    affine = np.vstack([np.linalg.lstsq(design, mapped[some])[0].T, [0, 0, 0, 1]])
+    field = transform(np.linalg.inv(affine), mapped) - points
+    unrefined = Volume(np.zeros((1, 1, 1)), np.eye(4))
+    return Warp(affine, tuple(grid.holding(component) for component in field.T), (unrefined,) * 3)
+
+
+def adopt_run(
+    reference: Image, brain_mask: Image, t1w_to_run: np.ndarray, anatomy: Anatomy, atlas: Atlas
+) -> RunGeometry:
+    """`reference` is already corrected, on any grid, and empty where nothing was acquired."""
+    volume = Volume.of(reference)
+    acquired = volume.data > _EMPTY * volume.bright
+    brain = Volume.of(brain_mask).onto(volume).data > 0.5
+    if not (brain & acquired).any():
+        raise refuse("The run has no signal in its brain mask.", "Preprocess the run again.")
+    return run_geometry(Scan(volume), t1w_to_run, anatomy, atlas, brain, acquired)
+
+
+def store_run(
+    bold: Image, geometry: RunGeometry, confounds: pd.DataFrame, out: Series
+) -> RunCorrection:
+    """Write a corrected run's in-mask voxels to `out`, and add what `confounds` lacks."""
+    require_same_grid(bold, geometry)
+    if len(confounds) != bold.shape[3]:
+        raise refuse(
+            f"The confounds table has {len(confounds)} rows for {bold.shape[3]} volumes.",
+            "Use the table that was written with this run.",
+        )
+
+    def rows(stop: int | None = None) -> Iterator[np.ndarray]:
+        return (pack(volume.data.T, geometry.mask) for volume in read_volumes(bold, stop))
+
+    # A reference may be on another intensity scale than its run, so the run sets its own baseline.
+    baseline = np.median(list(rows(_BASELINE_VOLUMES)), axis=0)
+    empty = _EMPTY * np.median(baseline)
+    stored = store(((row, row > empty) for row in rows()), baseline, bold.shape[3], out)
+    given = confounds.reset_index(drop=True)
+    added = stored.confounds.drop(columns=given.columns, errors="ignore")
+    return replace(stored, confounds=given.join(added))

@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from behaviour.problems import InputError
+from bids_app import preproc
+from bids_app.preproc.volume import Volume
+from bids_app.simulate import head, stills
+
+
+def test_the_nuclei_are_found_despite_a_threefold_bias(person):
+    assert person.template_error_mm(person.anatomy) < 0.6
+    assert all(stage.score_after > stage.score_before for stage in person.anatomy.stages)
+
+
+def test_the_bias_is_removed_and_tissues_are_told_apart(person):
+    anatomy, atlas = person.anatomy, person.atlas
+    white = Volume.of(atlas.wm)
+    points = white.points(white.data > 0.95)[::20]
+    in_head = person.head.from_template(points)
+    spread = [np.std(np.log(v.at(in_head))) for v in (Volume.of(person.t1w), anatomy.head)]
+    assert spread[1] < spread[0] / 3
+    assert Volume.of(anatomy.tissues["WM"]).at(in_head).mean() > 0.8
+    ventricle = person.head.from_template(np.array([[-5.0, 5, 14], [5, 5, 14]]))
+    assert Volume.of(anatomy.tissues["CSF"]).at(ventricle).min() > 0.8
+
+
+def test_the_warp_does_not_fold_and_inverts(person):
+    warp, mask = person.anatomy.warp, Volume.of(person.atlas.mask)
+    points = mask.points(mask.data > 0)[::50]
+    here = warp.to_t1w(points)
+    jacobians = np.stack([warp.to_t1w(points + step) - here for step in np.eye(3)], axis=-1)
+    assert np.linalg.det(jacobians).min() > 0.15
+    np.testing.assert_allclose(warp.to_template(here), points, atol=0.05)
+
+
+def test_mp2rage_with_bright_background_noise(person):
+    rng, scan = np.random.default_rng(0), person.scans.t1w
+    inv2 = scan.render("magnitude") * scan.smooth_map(person.head.gain)
+    inv1 = inv2 * np.minimum(1.8 * scan.render("t1w") - 1.2, 1)
+    inv1, inv2 = (x + rng.normal(0, 0.015, (*scan.shape, 2)) @ [1, 1j] for x in (inv1, inv2))
+    uni = 4095 * (0.5 + (inv1 * inv2.conj()).real / (abs(inv1) ** 2 + abs(inv2) ** 2))
+    assert uni[:5, :5, -5:].mean() > 1800
+    images = [nib.Nifti1Image(np.float32(x), scan.affine) for x in (uni, abs(inv2))]
+    anatomy = preproc.prepare_anatomy(images[:1], person.atlas, inv2=images[1])
+    assert person.template_error_mm(anatomy) < 0.7
+    ours, usual = (np.asarray(a.brain_mask.dataobj) > 0 for a in (anatomy, person.anatomy))
+    assert 2 * (ours & usual).sum() / (ours.sum() + usual.sum()) > 0.95
+
+
+def test_a_second_t1w_is_averaged_in_and_a_given_mask_is_kept(person):
+    rng = np.random.default_rng(1)
+    later = replace(person.scans.t1w, scanner_to_head=head.random_rigid(rng, 4, 4))
+    mask = person.anatomy.brain_mask
+    t1ws = [person.t1w, stills.acquire_t1w(later, rng)]
+    anatomy = preproc.prepare_anatomy(t1ws, person.atlas, brain_mask=mask)
+    np.testing.assert_array_equal(anatomy.brain_mask.dataobj, mask.dataobj)
+    assert person.template_error_mm(anatomy) < 0.6
+    assert anatomy.stages[0].score_after > 2 * anatomy.stages[0].score_before
+    assert len(anatomy.notes) == 2
+
+
+def test_another_contrast_in_place_of_the_t1w_stops(person):
+    t2_like = stills.acquire_epi(person.scans.t1w, np.random.default_rng(2))
+    with pytest.raises(preproc.RegistrationError, match="does not match the template"):
+        preproc.prepare_anatomy([t2_like], person.atlas, brain_mask=person.anatomy.brain_mask)
+
+
+def test_a_blank_t1w_or_an_empty_mask_is_refused(person):
+    blank = nib.Nifti1Image(np.zeros(person.t1w.shape, np.int16), person.t1w.affine)
+    with pytest.raises(InputError, match="blank"):
+        preproc.extract_brain(blank)
+    with pytest.raises(InputError, match="empty"):
+        preproc.prepare_anatomy([person.t1w], person.atlas, brain_mask=blank)
