@@ -2,12 +2,14 @@
 
 import argparse
 import logging
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from behaviour.terminal import Parser, at_least, run_command
 from bids_app import atlas
+from bids_app.library_caches import keep_caches_in
 from bids_app.machine import usable_cpus
 from bids_app.simulate.protocol import SIZES
 
@@ -50,6 +52,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as caches:
+        keep_caches_in(Path(caches))
+        _write_study(arguments)
+
+
+def _write_study(arguments: argparse.Namespace) -> None:
     from bids_app.simulate.study import Plan, simulate_study
 
     size = SIZES[arguments.size]

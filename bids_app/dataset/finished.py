@@ -124,7 +124,8 @@ def differences(first: Any, second: Any, key: str = "") -> Iterator[tuple[str, A
 
 def _current(record: Record | None, bids_dir: Path, output_dir: Path) -> Record:
     if record is None or record.status != "finished":
-        cause = f"The participant level is not finished. {(record.failure or '') if record else ''}".strip()
+        reason = f" {record.failure}" if record and record.failure else ""
+        cause = f"The participant level is not finished.{reason}"
         raise refuse(cause, _RERUN, code=ExitCode.MISSING_INPUT)
     if lost := [name for name in record.outputs if not (output_dir / name).is_file()]:
         raise refuse(

@@ -18,6 +18,7 @@ GROUP_FIGURES = GROUP_FOLDER / "figures"
 BEYOND_BIDS = (
     "*.html",
     "figures/",
+    "logs/",
     "fsl/",
     "group/",
     "work/",

@@ -84,7 +84,7 @@ def as_fitted(
         "GroupBy": ["run", "subject"],
         "Transformations": {
             "Transformer": "pybids-transforms-v1",
-            "Instructions": model.transformations,
+            "Instructions": list(model.transformations),
         },
         "Model": {
             "Type": "glm",

@@ -22,7 +22,7 @@ from bids_app.simulate.files import VisitWriter
 from bids_app.simulate.head import make_head
 from bids_app.simulate.phantom import Phantom, make_phantom
 from bids_app.simulate.protocol import TR_S, Protocol
-from bids_app.simulate.visit import plan_visit
+from bids_app.simulate.visit import Visit, plan_visit
 
 TRUTH = Path("sourcedata", "truth")
 
@@ -63,6 +63,14 @@ def simulate_study(folder: Path, plan: Plan, atlas: Atlas, n_threads: int = 1) -
         raise
 
 
+def plan_visits(plan: Plan, phantom: Phantom, number: int) -> list[tuple[np.ndarray, Visit]]:
+    """The true geometry of one person's sessions, each with the numbers of its runs, from 0."""
+    protocol, rng = plan.protocol, np.random.default_rng([plan.seed, number, 2])
+    head = make_head(phantom, rng)
+    sessions = np.array_split(range(protocol.n_runs), protocol.n_sessions)
+    return [(runs, plan_visit(head, protocol, len(runs), rng, runs[0] == 0)) for runs in sessions]
+
+
 def _play(plan: Plan, number: int) -> "behaviour.simulation.Simulation":
     model = _AGENT_WITHOUT_SIGNAL if plan.true_model == "none" else plan.true_model
     seed = int(np.random.SeedSequence([plan.seed, number, 0]).generate_state(1)[0])
@@ -80,12 +88,11 @@ def _scan(
 ) -> None:
     protocol, subject = plan.protocol, f"sub-{number:02d}"
     rng = np.random.default_rng([plan.seed, number, 1])
-    head, all_runs = make_head(phantom, rng), pd.concat(agent.values)
+    all_runs = pd.concat(agent.values)
     value_scale = 0 if plan.true_model == "none" else plan.effect_scale
     effects = responses.draw_effects(plan.task, phantom.regions, value_scale, rng)
     times_s = np.arange(protocol.n_volumes)[:, None] * TR_S + protocol.slice_times_s
-    for session, runs in enumerate(np.array_split(range(protocol.n_runs), protocol.n_sessions)):
-        visit = plan_visit(head, protocol, len(runs), rng, first=session == 0)
+    for session, (runs, visit) in enumerate(plan_visits(plan, phantom, number)):
         prefix = (subject, f"ses-{session + 1}") if protocol.n_sessions > 1 else (subject,)
         writer = VisitWriter(folder, prefix, plan.task, protocol)
         writer.write_stills(visit, rng)

@@ -22,6 +22,7 @@ from nipype.pipeline.plugins import MultiProcPlugin
 
 from behaviour.problems import ExitCode, InputError, refuse
 from behaviour.terminal import as_input_error
+from bids_app.library_caches import keep_caches_in
 from bids_app.machine import limit_threads
 from bids_app.settings import Resources
 from bids_app.workflows.cache import Stored, store
@@ -53,6 +54,7 @@ class StepInterface(base.SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         step: Step = self.inputs.step
         limit_threads(self.inputs.n_threads)
+        keep_caches_in(step.folder.parents[2])
         try:
             step.run()
         except Exception as raised:

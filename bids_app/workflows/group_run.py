@@ -13,6 +13,7 @@ from bids_app.dataset.finished import Cohort, differences, read_cohort, read_par
 from bids_app.dataset.index import read_json
 from bids_app.dataset.output_folder import check_folders, locked, publish, staged_files
 from bids_app.dataset.record import FORMAT_VERSION, Record
+from bids_app.library_caches import keep_caches_in
 from bids_app.machine import limit_threads
 from bids_app.settings import Settings, Study
 from bids_app.workflows.atlases import find_atlas, identity
@@ -35,6 +36,7 @@ def run_group_level(settings: Settings) -> None:
         for task, people in tasks.items():
             print(f"task-{task}:", *(f"sub-{person.label}" for person in people))
         return
+    keep_caches_in(settings.work_dir)
     limit_threads(settings.resources.nprocs)
     from bids_app.workflows.group_level import analyse_group  # After the thread limit is set.
 

@@ -9,6 +9,7 @@ from bids_app.atlas import PUBLISHED_SPACE
 from bids_app.dataset.checks import Plan, check_dataset
 from bids_app.dataset.names import FMRIPREP
 from bids_app.dataset.output_folder import check_folders, describe_output, locked, provisional
+from bids_app.library_caches import keep_caches_in
 from bids_app.settings import Settings
 from bids_app.workflows import resources
 from bids_app.workflows.atlases import AtlasSource, find_atlas, identity
@@ -103,6 +104,7 @@ def _bring_up_to_date(
             due[job.steps[-1].key] = job
     if not due:
         return
+    keep_caches_in(settings.work_dir)
     from bids_app.workflows import engine  # Only now, as nipype is slow to import.
 
     atlas_identity = identity(source.build(settings.work_dir))
