@@ -49,6 +49,6 @@ def _likeness(candidates: Candidates, nuisance: np.ndarray) -> pd.DataFrame:
         common = np.hstack([nuisance, orthonormal(columns[:, shared], beyond=nuisance)])
         rival_basis = orthonormal(columns[:, list(theirs.values())], beyond=common)
         directions = {n: orthonormal(columns[:, [c]], beyond=common) for n, c in own.items()}
-        r = {n: np.linalg.norm(rival_basis.T @ d) for n, d in directions.items() if d.size}
+        r = {n: float(np.linalg.norm(rival_basis.T @ d)) for n, d in directions.items() if d.size}
         rows += [(model, name, rival, value) for name, value in (r or {"(all)": 1.0}).items()]
     return pd.DataFrame(rows, columns=["model", "regressor", "rival", "r"])

@@ -121,9 +121,10 @@ def fit_joint(
             factors @ subspace.basis, coordinates, classes
         )
         dof = union_dof + design.n_task - subspace.rank
+        adjusted = (union_power + calibration.excess[model]) / union_dof if calibration else None
         fits[model] = CandidateFit(
             mse=(union_power + missed) / dof,
-            mse_adjusted=calibration and (union_power + calibration.excess[model]) / union_dof,
+            mse_adjusted=adjusted,
             dof=dof,
             subspace=subspace,
             coefficients=coefficients,

@@ -17,18 +17,27 @@ _Name = Annotated[str, Field(min_length=1, max_length=100)]
 class GlmSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    fwhm_mm: float = Field(3.0, ge=0, le=30, description="Smoothing of the maps; 0 for none.")
-    high_pass_s: float = Field(100.0, ge=10, description="Slower changes are treated as drift.")
-    noise: NoiseModel = Field("auto", description="The model of temporal autocorrelation.")
+    fwhm_mm: float = Field(
+        default=3.0, ge=0, le=30, description="Smoothing of the maps; 0 for none."
+    )
+    high_pass_s: float = Field(
+        default=100.0, ge=10, description="Slower changes are treated as drift."
+    )
+    noise: NoiseModel = Field(default="auto", description="The model of temporal autocorrelation.")
     task_confounds: bool = Field(
-        True, description="Model the dot task's events as well as their values."
+        default=True, description="Model the dot task's events as well as their values."
     )
     confounds: tuple[str, ...] = Field(
-        MOTION, description="Columns of the confounds table to fit; * and ? are wildcards."
+        default=MOTION, description="Columns of the confounds table to fit; * and ? are wildcards."
     )
-    motion_outliers: bool = Field(True, description="Give each motion outlier its own regressor.")
+    motion_outliers: bool = Field(
+        default=True, description="Give each motion outlier its own regressor."
+    )
     csf_components: int = Field(
-        5, ge=0, le=50, description="Components of the CSF, used where no pulse was recorded."
+        default=5,
+        ge=0,
+        le=50,
+        description="Components of the CSF, used where no pulse was recorded.",
     )
     candidates: dict[_Name, Annotated[dict[_Name, _Name], Field(min_length=1)]] = Field(
         default_factory=dict, description="Own models: {model: {regressor: events column}}."

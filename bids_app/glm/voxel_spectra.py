@@ -59,8 +59,8 @@ def estimate_spectra(
     bands = frequencies.bands(int(np.clip(round(np.sqrt(dof.sum() / 12)), 1, _MAX_BANDS)))
     band_dof = dof @ bands
     halves = _half_band_powers(residuals, bands)
-    noisy = (halves > 0).all(axis=(0, 2))
-    labels, remainder = np.zeros(len(noisy), int), np.ones(halves.shape[1:])
+    noisy = halves.min(axis=(0, 2)) > 0
+    labels, remainder = np.zeros(len(noisy), np.intp), np.ones(halves.shape[1:])
     if not noisy.any():
         flat = np.ones(len(dof))
         return Spectra(

@@ -94,13 +94,16 @@ def _emphasise_beats(trace: np.ndarray, hz: float) -> np.ndarray:
 def _candidates(trace: np.ndarray, hz: float, spans: list[Span]) -> tuple[np.ndarray, np.ndarray]:
     """Peaks, and how far each rises in a quarter of a second relative to the best one near it."""
     peaks, _ = signal.find_peaks(trace, distance=max(1, round(0.15 * hz)))
-    peaks = peaks[~in_spans(peaks / hz, spans)]
+    # A wave that a gap cuts short has its peak in the wrong place.
+    peaks = peaks[~in_spans(peaks[:, None] / hz + (-0.25, 0, 0.25), spans).any(axis=1)]
     width = round(0.25 * hz) | 1
     rises = np.zeros(len(trace))
     rises[peaks] = (trace - ndimage.minimum_filter1d(trace, width, origin=width // 2))[peaks]
     # Closing follows a fall in amplitude at once, where a running maximum would lag.
     longest = round(1.5 * _INTERVAL_S[1] * hz) | 1
-    padded = np.pad(rises, longest, "maximum", stat_length=2 * longest)
+    # Gaps and ends count as tall, so that a peak beside one is judged against the beats beyond it.
+    unseen = in_spans(np.arange(len(trace)) / hz, spans)
+    padded = np.pad(np.where(unseen, rises.max(), rises), longest, "maximum")
     envelope = ndimage.grey_closing(padded, longest)[longest:-longest]
     strengths = rises[peaks] / np.maximum(envelope[peaks], np.finfo(float).tiny)
     return peaks[strengths > 0.1], strengths[strengths > 0.1]
@@ -146,6 +149,7 @@ def _noisy_spans(trace: np.ndarray, peaks: np.ndarray, hz: float) -> list[Span]:
     template = np.median(windows, axis=0)
     likeness = windows @ template / np.linalg.norm(template)
     poor = ndimage.median_filter(likeness, 5, mode="mirror") < _MIN_LIKENESS
+    poor = ndimage.binary_propagation(poor, mask=poor | (likeness < np.quantile(likeness, 0.25)))
     if poor.mean() > 0.5:
         poor[:] = True
     by_sample = np.interp(np.arange(len(trace)), peaks, poor) > 0.5

@@ -1,6 +1,6 @@
 """The physiological noise model's regressors, at the time of each slice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -14,7 +14,10 @@ from bids_app.physio.breathing import Breathing, read_breathing
 from bids_app.physio.clocks import Recording, Timing
 from bids_app.physio.settings import PhysioSettings
 
-_READERS = {"cardiac": read_pulse, "respiratory": read_breathing}
+_READERS: dict[str, Callable[[np.ndarray, float], Pulse | Breathing]] = {
+    "cardiac": read_pulse,
+    "respiratory": read_breathing,
+}
 _SLOW_CHANGE = {"cardiac": "heart_rate", "respiratory": "rvt"}
 _MIN_COVERAGE = 0.25
 _VOLUMES_PER_REGRESSOR = 6

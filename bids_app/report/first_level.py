@@ -68,6 +68,7 @@ def _likeness_blocks(likeness: pd.DataFrame) -> list[Block]:
     if likeness.empty:
         return []
     table = likeness.pivot_table("r", ["model", "regressor"], "rival", sort=False).round(3)
+    table = table[likeness.model.unique()]
     blocks: list[Block] = [
         Table(
             table.rename_axis(columns=None).reset_index(),
