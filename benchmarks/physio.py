@@ -7,6 +7,8 @@ FOLDER holds physio/physio_toolbox and physio/ds210. Without it, only the simula
 
 import argparse
 import json
+from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ import pandas as pd
 from benchmarks import first_level_data as data
 from bids_app import physio
 from bids_app.glm.design import orthonormal, project_out
+from bids_app.physio.traces import standardise
 from bids_app.simulate.body import make_physiology
 
 # PhysIO's regressors are for slice 9 of 16, and for the first slice.
@@ -47,15 +50,31 @@ def beat_f1(found_s: np.ndarray, true_s: np.ndarray, tolerance_s: float = 0.05) 
 
 def against_physio(folder: Path) -> dict[str, float]:
     recordings = [read_recording(path) for path in sorted(folder.glob("*.tsv.gz"))]
-    pulse = next(recording for recording in recordings if "cardiac" in recording.channels)
-    beats_s = physio.detect_beats(pulse.channels["cardiac"], pulse.hz) + pulse.start_s
     result = physio.build_physio(recordings, EXAMPLES[folder.name])
     ours = pd.DataFrame(result.for_slice(0), columns=result.names)
     theirs = np.loadtxt(folder / "reference_regressors.txt")
-    return {"f1": beat_f1(beats_s, np.loadtxt(folder / "reference_beats_s.txt"))} | {
+    return detector_scores(physio.detect_beats, folder) | {
         name: float(np.corrcoef(ours[name], sign * theirs[:, column])[0, 1])
         for name, (column, sign) in REFERENCE_COLUMNS.items()
     }
+
+
+def neurokit_beats(trace: np.ndarray, hz: float) -> np.ndarray:
+    """NeuroKit2's default pulse detector, on a trace whose gaps are filled."""
+    import neurokit2
+
+    clean = neurokit2.ppg_clean(standardise(trace, hz)[0], hz)
+    return neurokit2.ppg_findpeaks(clean, hz)["PPG_Peaks"] / hz
+
+
+def detector_scores(detect: Callable[..., np.ndarray], folder: Path) -> dict[str, float]:
+    """F1 against PhysIO's beats, and the beats invented where 10 s are replaced by noise."""
+    pulse = next(r for r in map(read_recording, folder.glob("*.tsv.gz")) if "cardiac" in r.channels)
+    trace, hz = pulse.channels["cardiac"].copy(), round(pulse.hz)
+    f1 = beat_f1(detect(trace, hz) + pulse.start_s, np.loadtxt(folder / "reference_beats_s.txt"))
+    noise = np.random.default_rng(0).normal(np.nanmean(trace), np.nanstd(trace) / 2, 10 * hz)
+    trace[200 * hz : 210 * hz] = noise
+    return {"f1": f1, "invented": int(np.sum(np.abs(detect(trace, hz) - 205) < 5))}
 
 
 def ds210_table(folder: Path) -> pd.DataFrame:
@@ -104,6 +123,13 @@ def main() -> None:
         return
     toolbox = options.data / "physio" / "physio_toolbox"
     print(pd.DataFrame({name: against_physio(toolbox / name) for name in EXAMPLES}).round(4))
+    if find_spec("neurokit2"):
+        print(
+            "NeuroKit2:",
+            {name: detector_scores(neurokit_beats, toolbox / name) for name in EXAMPLES},
+        )
+    else:
+        print("NeuroKit2: skipped, not importable")
     print(ds210_table(options.data / "physio" / "ds210").round(1).to_string())
 
 

@@ -8,10 +8,10 @@ from .engine import fit_candidates as fit_candidates
 from .hrf import convolve_events as convolve_events
 from .maps import Maps as Maps
 from .methods import methods_text as methods_text
+from .results import MSE_COLUMNS as MSE_COLUMNS
+from .results import RunFit as RunFit
 from .roi_series import PHYSIO_VARIANCE_COLUMNS as PHYSIO_VARIANCE_COLUMNS
 from .roi_series import RoiSeries as RoiSeries
-from .run import MSE_COLUMNS as MSE_COLUMNS
-from .run import RunFit as RunFit
 from .run import fit_run as fit_run
 from .settings import GlmSettings as GlmSettings
 from .tasks import Task as Task

@@ -92,7 +92,7 @@ def _timing(events: pd.DataFrame, run_s: float) -> list[Problem]:
     return [
         Problem(
             f"Line {rows.idxmax()}, column {column}: {events[column][rows].iloc[0]:g} {fault}"
-            + (f", as on {rows.sum() - 1} more lines." if rows.sum() > 1 else "."),
+            + (f" ({rows.sum()} lines in all)." if rows.sum() > 1 else "."),
             remedy,
         )
         for column, rows, fault, remedy in faults

@@ -1,7 +1,7 @@
 """The first level of one run, in one pass over its slices."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,55 +9,24 @@ from scipy import ndimage
 
 from behaviour.problems import refuse
 from bids_app.glm.confounds import add_csf_components, nuisance_basis, spiked_volumes, with_spikes
-from bids_app.glm.diagnostics import Diagnostics, diagnose
+from bids_app.glm.diagnostics import diagnose
 from bids_app.glm.engine import CandidateFit, fit_joint
-from bids_app.glm.maps import MapBuilder, Maps, weighted_mean
-from bids_app.glm.roi_series import RoiAverager, RoiSeries
+from bids_app.glm.maps import MapBuilder, weighted_mean
+from bids_app.glm.results import RunFit, mse_table
+from bids_app.glm.roi_series import RoiAverager
 from bids_app.glm.settings import GlmSettings
 from bids_app.glm.slices import Slice, SliceDesigns, clean_slices, read_voxels
 from bids_app.glm.smoothing import in_plane_mean
 from bids_app.glm.smoothness import SmoothnessMeter
 from bids_app.glm.tasks import Task
-from bids_app.glm.trials import TrialFitter, TrialPatterns
+from bids_app.glm.trials import TrialFitter
 from bids_app.physio.clocks import Timing
 from bids_app.physio.regressors import Physio
 from bids_app.series import Series, pack
 
-MSE_COLUMNS = {
-    "model": "The candidate model.",
-    "region": "brain (smoothed data) or a region of interest (unsmoothed data).",
-    "mse": "Mean squared whitened residual, in squared percent of the run's mean signal.",
-    "mse_adjusted": "The same, free of what the model would absorb from noise alone.",
-    "mse_smoothed": "mse from smoothed data, as in the paper.",
-    "n_voxels": "The number of voxels averaged.",
-}
-
 # The noise model of a small nucleus borrows from the voxels round it in the slice.
 _MIN_NOISE_VOXELS = 300
 _NOISE_FWHM_MM = 7.0
-
-
-@dataclass(frozen=True)
-class RunFit:
-    """`unsmoothed` covers the regions of interest, and `trials.patterns` is packed on its mask.
-
-    `dof` is the residual degrees of freedom of the smoothed fit; each contrast has its own as well.
-    `events` holds the scaled events behind every regressor, by model.
-    """
-
-    smoothed: Maps
-    unsmoothed: Maps
-    not_estimable: tuple[tuple[str, str], ...]
-    dof: float
-    smoothness_fwhm_mm: tuple[float, ...]
-    mse: pd.DataFrame
-    confounds: pd.DataFrame
-    trials: TrialPatterns | None
-    roi_series: dict[str, RoiSeries]
-    events: dict[str, dict[str, pd.DataFrame]]
-    physio_variance: pd.DataFrame
-    diagnostics: Diagnostics
-    notes: tuple[str, ...]
 
 
 def fit_run(
@@ -172,7 +141,7 @@ class _Pass:
         trials = self.trials.finish() if self.trials else None
         notes += _estimability_notes(not_estimable)
         if n_dead := n_valid - sum(count for _, count in self.means):
-            notes.append(f"{n_dead} voxels were left out: constant, not finite or near zero.")
+            notes.append(f"Voxels left out as constant, not finite or near zero: {n_dead}.")
         if self.trials and not trials:
             notes.append("The run has too few volumes or trials for single-trial patterns.")
         return RunFit(
@@ -181,7 +150,7 @@ class _Pass:
             not_estimable=not_estimable,
             dof=weighted_mean(self.dofs),
             smoothness_fwhm_mm=self.meter.fwhm_mm(self.voxel_size_mm),
-            mse=_mse_table(smoothed, unsmoothed, self.rois),
+            mse=mse_table(smoothed, unsmoothed, self.rois),
             confounds=confounds,
             trials=trials,
             roi_series=self.averager.series(spiked_volumes(confounds)),
@@ -199,21 +168,6 @@ def _around(data: Slice, wanted: np.ndarray, voxel_size_mm: Sequence[float]) -> 
     limit = np.sort(packed)[:_MIN_NOISE_VOXELS][-1]
     rows, plane = packed <= limit, data.plane & (distance <= limit)
     return Slice(data.index, plane, data.changes[rows], data.mean[rows], data.removed[rows])
-
-
-def _mse_table(smoothed: Maps, unsmoothed: Maps, rois: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    regions = [
-        ("brain", smoothed.mask, smoothed),
-        *((n, roi, unsmoothed) for n, roi in rois.items()),
-    ]
-    rows = []
-    for model in smoothed.mse:
-        for name, region, maps in regions:
-            mse, n_voxels = maps.region_mean(maps.mse[model], region)
-            adjusted, _ = maps.region_mean(maps.mse_adjusted[model], region)
-            as_in_paper, _ = smoothed.region_mean(smoothed.mse[model], region)
-            rows.append((model, name, mse, adjusted, as_in_paper, n_voxels))
-    return pd.DataFrame(rows, columns=list(MSE_COLUMNS))
 
 
 def _csf_note(n_components: int) -> str:

@@ -63,7 +63,8 @@ class SliceDesigns:
         spare = len(nuisance) * 2 // 3 - nuisance.shape[1] - self.raw.shape[2]
         main = (losses > _NEGLIGIBLE_LOSS) & (np.arange(len(losses))[::-1] < spare)
         nuisance = np.hstack([nuisance, foreign @ directions[:, main] / np.sqrt(losses[main])])
-        return join_designs(self.mixed(weights), nuisance), float(losses[~main].sum())
+        design = join_designs(self.mixed(weights), nuisance)
+        return design, float(losses[~main].sum()) * design.dof / (design.dof + design.n_task)
 
 
 def _distinct_events(task: Task) -> tuple[list[pd.DataFrame], dict[str, dict[str, int]]]:

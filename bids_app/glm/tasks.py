@@ -29,7 +29,7 @@ Contrasts = dict[str, dict[str, float]]
 class Task:
     """One run. `events[model][regressor]` is a table of onset, duration and weight.
 
-    `trials` holds the dot task's sampling periods, and `outside_trials` names the regressors that
+    `trials` holds the dot task's sampling periods, and `outside_trials` the events that
     are fitted beside them.
     """
 
@@ -236,5 +236,5 @@ def _notes(
         if not any(name in offered for offered in contrasts.values())
     ]
     if n_unknown := int(rows["duration"].isna().sum()):
-        notes.append(f"{n_unknown} events have no duration, and were modelled as impulses.")
+        notes.append(f"Events with no duration were modelled as impulses: {n_unknown}.")
     return tuple(notes)

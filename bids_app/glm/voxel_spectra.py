@@ -89,7 +89,8 @@ def estimate_spectra(
 
 def _knot_count(dof: float, n_independent: float) -> float:
     """√dof knots, fewer for few voxels, and in runs so short that one drift could set a knot."""
-    return max(2.0, min(np.sqrt(dof * min(n_independent / 16, 1)), (dof - 20) / 8))
+    in_short_runs = max(2.7, (dof - 20) / 8)
+    return max(2.0, min(np.sqrt(dof * min(n_independent / 16, 1)), in_short_runs))
 
 
 def _half_band_powers(residuals: list[np.ndarray], bands: np.ndarray) -> np.ndarray:

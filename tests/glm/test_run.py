@@ -306,7 +306,7 @@ def test_voxels_left_out_are_missing_and_do_not_reach_their_neighbours():
     np.testing.assert_allclose(z, expected.smoothed.contrasts[KEY].z, atol=1e-4)
     assert fit.mse.n_voxels.tolist() == [valid.sum(), (valid & roi).sum(), 0]
     assert list(fit.roi_series) == ["R"]
-    assert f"{(~valid).sum()} voxels were left out" in fit.notes[-1]
+    assert f"near zero: {(~valid).sum()}." in fit.notes[-1]
 
 
 def test_flipping_the_slices_and_their_times_flips_the_maps():

@@ -114,6 +114,7 @@ def test_a_table_is_refused():
 def test_agrees_with_the_physio_toolbox(shared_data, name):
     scores = against_physio(shared_data / "physio" / "physio_toolbox" / name)
     assert scores["f1"] >= 0.99
+    assert scores["invented"] == 0
     assert min(scores["cardiac1_cos"], scores["cardiac1_sin"]) > 0.95
     assert min(scores["respiratory1_cos"], scores["respiratory1_sin"]) > 0.9
 

@@ -1,0 +1,59 @@
+"""What the first level finds in one run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bids_app.glm.diagnostics import Diagnostics
+from bids_app.glm.maps import Maps
+from bids_app.glm.roi_series import RoiSeries
+from bids_app.glm.trials import TrialPatterns
+
+MSE_COLUMNS = {
+    "model": "The candidate model.",
+    "region": "brain (smoothed data) or a region of interest (unsmoothed data).",
+    "mse": "Mean squared whitened residual, in squared percent of the run's mean signal.",
+    "mse_adjusted": "The same, free of what the model would absorb from noise alone.",
+    "mse_smoothed": "mse from smoothed data, as in the paper.",
+    "n_voxels": "The number of voxels averaged.",
+}
+
+
+@dataclass(frozen=True)
+class RunFit:
+    """`unsmoothed` covers the regions of interest, and `trials.patterns` is packed on its mask.
+
+    `dof` is the residual degrees of freedom of the smoothed fit; each contrast has its own as well.
+    `events` holds the scaled events behind every regressor, by model.
+    """
+
+    smoothed: Maps
+    unsmoothed: Maps
+    not_estimable: tuple[tuple[str, str], ...]
+    dof: float
+    smoothness_fwhm_mm: tuple[float, ...]
+    mse: pd.DataFrame
+    confounds: pd.DataFrame
+    trials: TrialPatterns | None
+    roi_series: dict[str, RoiSeries]
+    events: dict[str, dict[str, pd.DataFrame]]
+    physio_variance: pd.DataFrame
+    diagnostics: Diagnostics
+    notes: tuple[str, ...]
+
+
+def mse_table(smoothed: Maps, unsmoothed: Maps, rois: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    regions = [
+        ("brain", smoothed.mask, smoothed),
+        *((n, roi, unsmoothed) for n, roi in rois.items()),
+    ]
+    rows = []
+    for model in smoothed.mse:
+        for name, region, maps in regions:
+            mse, n_voxels = maps.region_mean(maps.mse[model], region)
+            adjusted, _ = maps.region_mean(maps.mse_adjusted[model], region)
+            as_in_paper, _ = smoothed.region_mean(smoothed.mse[model], region)
+            rows.append((model, name, mse, adjusted, as_in_paper, n_voxels))
+    return pd.DataFrame(rows, columns=list(MSE_COLUMNS))
