@@ -32,7 +32,7 @@ def command(name, *arguments):
     subprocess.run([Path(sys.executable).with_name(name), *map(str, arguments)], check=True)
 
 
-def run_study(kept, true_model, seed, size):
+def run_study(kept, true_model, seed, size, people):
     with tempfile.TemporaryDirectory() as scratch:
         bids, out, study = (Path(scratch, name) for name in ("bids", "out", "study.toml"))
         study.write_text("[behaviour.discovery]\nenabled = false\n")
@@ -40,6 +40,8 @@ def run_study(kept, true_model, seed, size):
             "voi7t-data",
             "simulate",
             bids,
+            "--participants",
+            people,
             "--size",
             size,
             "--true-model",
@@ -106,11 +108,12 @@ def main():
     parser.add_argument("--true-model", nargs="*", default=["symbolic", "ucb", "none"])
     parser.add_argument("--seeds", nargs="*", type=int, default=[1, 2])
     parser.add_argument("--size", default="small")
+    parser.add_argument("--participants", type=int, default=12)
     arguments = parser.parse_args()
     for seed in arguments.seeds:
         for true_model in arguments.true_model:
             if not (kept := arguments.results / f"{true_model}-{seed}").exists():
-                run_study(kept, true_model, seed, arguments.size)
+                run_study(kept, true_model, seed, arguments.size, arguments.participants)
     tally(arguments.results)
 
 

@@ -24,7 +24,7 @@ def build_parser() -> Parser:
     add = simulate.add_argument
     add("folder", type=Path, metavar="DIR", help="a new or empty folder")
     add("--size", choices=SIZES, default="small", help="default: %(default)s")
-    add("--participants", type=at_least(1), metavar="N", help="default: 3, 8 or 20, by size")
+    add("--participants", type=at_least(1), metavar="N", help="default: 3, 12 or 20, by size")
     add(
         "--runs",
         type=at_least(1),

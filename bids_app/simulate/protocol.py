@@ -38,6 +38,6 @@ class Protocol:
 
 SIZES = {
     "tiny": Protocol(3, 2, 130, 3, 2.5, 4, thermal_snr=80, fov_mm=(168, 192)),
-    "small": Protocol(8, 2, 440, 2, 2, 3, thermal_snr=60, fov_mm=(168, 192)),
+    "small": Protocol(12, 2, 440, 2, 2, 3, thermal_snr=80, fov_mm=(168, 192)),
     "paper": Protocol(20, 4, 1088, 1, 0.7, 2, thermal_snr=25),
 }

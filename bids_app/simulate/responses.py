@@ -10,12 +10,12 @@ from scipy import signal, stats
 _STEP_S = 0.01
 _BETWEEN_PEOPLE = 0.25
 
-_CORTICAL = {"voiSum": -0.9, "voiDiff": -0.8}
+_CORTICAL = {"voiSum": -1.4, "voiDiff": -1.2}
 #: Percent signal change per standard deviation, with the paper's signs, far above real sizes.
 VALUE_EFFECTS = {
     "dots": {
-        "VTA": {"voiSum": -1.6, "vosSum": 1.0},
-        "SN": {"voiSum": -1.2, "voiDiff": -1.1},
+        "VTA": {"voiSum": -2.4, "vosSum": 1.5},
+        "SN": {"voiSum": -1.8, "voiDiff": -1.6},
         "ACC": _CORTICAL,
         "AI": _CORTICAL,
     },

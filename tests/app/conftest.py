@@ -121,7 +121,7 @@ def command():
 def tiny(command, tmp_path_factory):
     """A simulated study. Its truth is moved out, so that no analysis can read it."""
     folder = tmp_path_factory.mktemp("tiny")
-    command("voi7t-data", "simulate", folder / "bids", "--size", "tiny", "--effect-scale", "3")
+    command("voi7t-data", "simulate", folder / "bids", "--size", "tiny", "--effect-scale", "2")
     (folder / "bids" / "sourcedata" / "truth").rename(folder / "truth")
     return folder / "bids"
 

@@ -115,8 +115,8 @@ def write_run(folder, stem, space, raw, slab, motion, atlas):
     sitk.WriteTransform(itk_affine(np.linalg.inv(slab.scanner_to_head)), str(folder / name))
 
 
-def write_derivatives(root, tiny, space):
-    """For sub-01 of the tiny study, in `native`, `T1w` or the template's space."""
+def write_derivatives(root, tiny, truth, space):
+    """For sub-01 of a tiny study with seed 0, in `native`, `T1w` or the template's space."""
     atlas, ((_, visit),) = builtin_atlas(), plan_visits(Plan(SIZES["tiny"]), None, 1)
     anat, func = root / "sub-01" / "anat", root / "sub-01" / "func"
     anat.mkdir(parents=True)
@@ -124,9 +124,7 @@ def write_derivatives(root, tiny, space):
     write_anatomy(anat, nib.load(tiny / "sub-01/anat/sub-01_T1w.nii.gz"), visit.t1w.head, atlas)
     for number, slab in enumerate(visit.slabs, start=1):
         stem = f"sub-01_task-dots_run-{number}"
-        motion = np.array(
-            json.loads((tiny.parent / "truth" / f"{stem}_truth.json").read_text())["motion"]
-        )
+        motion = np.array(json.loads((truth / f"{stem}_truth.json").read_text())["motion"])
         write_run(
             func,
             stem,

@@ -122,7 +122,7 @@ def assert_agrees_with_raw(command, bids, out, analysed):
 def test_derivatives_give_the_effects_of_the_raw_data(
     command, tiny, one_person, analysed, tmp_path, space
 ):
-    derivatives = write_derivatives(tmp_path / "fmriprep", tiny, space)
+    derivatives = write_derivatives(tmp_path / "fmriprep", tiny, tiny.parent / "truth", space)
     shutil.rmtree(one_person / "sub-01" / "anat")
     command("voi7t", one_person, tmp_path / "out", *OPTIONS, "--derivatives", derivatives)
     assert_agrees_with_raw(command, one_person, tmp_path / "out", analysed)
@@ -132,7 +132,7 @@ def test_the_real_wrapper_is_called_once_and_its_outputs_are_used(
     command, tiny, one_person, analysed, tmp_path
 ):
     made, log, out = (
-        write_derivatives(tmp_path / "made", tiny, "native"),
+        write_derivatives(tmp_path / "made", tiny, tiny.parent / "truth", "native"),
         tmp_path / "log",
         tmp_path / "out",
     )

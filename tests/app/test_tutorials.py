@@ -1,0 +1,76 @@
+"""The commands of the manual's tutorials, run as they are printed."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.app.fmriprep_shaped import write_derivatives
+
+PAGE = Path(__file__).parents[2] / "docs" / "own-study.md"
+
+pytestmark = pytest.mark.xdist_group("tutorials")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tutorials")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for block in re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.S):
+        if "--derivatives" in block:
+            write_derivatives(
+                folder / "fmriprep", folder / "study", folder / "study/sourcedata/truth", "native"
+            )
+        done = subprocess.run(
+            ["bash", "-euc", block],
+            cwd=folder,
+            env=os.environ | {"PATH": path},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, block + done.stderr
+    return folder / "out"
+
+
+def table(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def z_map(out, model, contrast="voiSum"):
+    (path,) = out.glob(f"sub-01/func/*_space-*_model-{model}_contrast-{contrast}_stat-z_*")
+    return nib.load(path).get_fdata()
+
+
+def test_a_formula_is_fitted_and_reaches_the_glm(folder):
+    fits = table(folder / "formula/sub-01/beh/sub-01_task-dots_fits.tsv")
+    assert fits["model"].tolist() == ["ucb", "ratio"]
+    assert z_map(folder / "formula", "ratio").min() < -4
+
+
+def test_candidates_from_columns_give_the_maps_of_the_fitted_model(folder):
+    fitted, given = z_map(folder / "formula", "ucb"), z_map(folder / "own", "mine")
+    # The noise model is estimated from all candidates together, and their company differs.
+    assert np.corrcoef(fitted[fitted != 0], given[fitted != 0])[0, 1] > 0.99
+    ranking = table(folder / "own/group/task-dots_ranking.tsv").query("region == 'AI'")
+    assert ranking.set_index("model")["mean_rank"].idxmin() == "mine"
+    assert z_map(folder / "own", "counts", "motor").any()
+
+
+def test_a_stats_model_is_fitted_in_ones_own_region(folder):
+    rois = table(folder / "model/group/task-dots_rois.tsv")
+    assert rois[["model", "roi", "contrast"]].to_numpy().tolist() == [
+        ["events", "insula", "selecting"]
+    ]
+    assert rois["estimate"].item() > 0
+
+
+def test_fmriprep_outputs_give_the_same_map(folder):
+    ours, theirs = z_map(folder / "formula", "ucb"), z_map(folder / "fmriprep", "ucb")
+    both = (ours != 0) & (theirs != 0)
+    assert np.corrcoef(ours[both], theirs[both])[0, 1] > 0.85
