@@ -39,6 +39,7 @@ def check_contrasts(
     """Problems with the regressors' and contrasts' names, given the events of all runs."""
     types = {name for table in events for name in row_regressors(paradigm, table).unique()}
     problems = _spellings(types) + _empty_candidates(events, settings)
+    problems += check_modulator_names(paradigm, settings)
     known = PARADIGMS[paradigm]
     values = {*known.modulators, *known.own_regressors}.union(*settings.candidates.values())
     names = values | {f"{name}_event" if name in values else name for name in types}
@@ -57,6 +58,20 @@ def check_contrasts(
             cause = f"The contrast {name!r} has the name of a regressor or a built-in contrast."
             problems.append(Problem(cause, "Give it another name in [glm.contrasts]."))
     return problems
+
+
+def check_modulator_names(paradigm: str, settings: GlmSettings) -> list[Problem]:
+    """A candidate must not displace a regressor that all of the dot task's models share."""
+    shared = {*PARADIGMS[paradigm].own_regressors, *DOTS_CONFOUNDS} if paradigm == "dots" else ()
+    return [
+        Problem(
+            f"The candidate {model!r} has a modulator {name!r}, which is a regressor of the task.",
+            "Give it another name in [glm.candidates].",
+        )
+        for model, columns in settings.candidates.items()
+        for name in columns
+        if name in shared
+    ]
 
 
 def _numeric(events: pd.DataFrame, column: str, role: str = "required") -> list[Problem]:

@@ -9,7 +9,10 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Paradigm:
-    """`modulators` come from a behavioural model. Those in one of `pairs` share a scale."""
+    """`modulators` come from a behavioural model, and those in one of `pairs` share a scale.
+
+    `own_regressors` are derived from the rows. `default_type` is that of a row with no trial_type.
+    """
 
     modulators: tuple[str, ...] = ()
     pairs: tuple[tuple[str, str], ...] = ()
@@ -38,7 +41,7 @@ PARADIGMS = {
     ),
     "conditions": Paradigm(),
 }
-# The dot task's unmodulated regressors and its first-visit modulator, which the paper lacks.
+# The dot task's unmodulated regressors, which the paper lacks.
 DOTS_CONFOUNDS = ("sample", "three_option", "select", "feedback", "switch", "arrival", "missed")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from behaviour.problems import InputError
 from behaviour.tables import column_name
+from bids_app.glm.checks import check_modulator_names
 from bids_app.glm.contrasts import parse_contrast
 from bids_app.glm.paradigms import (
     DOTS_CONFOUNDS,
@@ -21,6 +22,7 @@ from bids_app.glm.settings import GlmSettings
 CONDITIONS = "conditions"
 # FEAT needs a duration, so an impulse is written as a brief event of the same area.
 _FSL_IMPULSE_S = 0.05
+_WITHIN_TRIALS = ["sample", "first_visit", "switch", "arrival", "missed"]
 
 Contrasts = dict[str, dict[str, float]]
 
@@ -64,11 +66,13 @@ def build_tasks(
     `events` has each model's tables, with its modulators as columns. Rows are matched between
     models by their index. The key "conditions" holds tables with no model's values.
     """
-    runs = [_in_order(table) for table in next(iter(events.values()))]
+    if problems := check_modulator_names(paradigm, settings):
+        raise InputError(*problems)
+    runs = [table.sort_values("onset", kind="stable") for table in next(iter(events.values()))]
     rows = pd.concat(runs, keys=range(len(runs)))
     raw = _modulators(paradigm, rows, events, settings)
     modulators = {model: _standardise(values, paradigm) for model, values in raw.items()}
-    shared = shared_weights(paradigm, runs, raw)
+    shared = _shared_weights(paradigm, runs, raw)
     kept = shared
     if paradigm == "dots" and not settings.task_confounds:
         kept = shared.drop(columns=[*DOTS_CONFOUNDS, "first_visit"], errors="ignore")
@@ -77,24 +81,22 @@ def build_tasks(
         for model, values in modulators.items()
     }
     contrasts = _contrasts(paradigm, weights, kept.columns, settings)
-    notes = _notes(rows, modulators, contrasts, settings)
+    notes = _notes(paradigm, rows, modulators, contrasts, settings)
     in_run = [rows.index.get_level_values(0) == index for index in range(len(runs))]
-    within = ["sample", "first_visit", "switch", "arrival", "missed"]
+    outside = shared.drop(columns=_WITHIN_TRIALS, errors="ignore")
     return [
         Task(
             events={model: _tables(run, table[here]) for model, table in weights.items()},
             contrasts=contrasts,
             trials=dot_trials(run.fillna({"duration": 0})) if paradigm == "dots" else None,
-            outside_trials=tuple(
-                _tables(run, shared[here].drop(columns=within, errors="ignore")).values()
-            ),
+            outside_trials=tuple(_tables(run, outside[here]).values()),
             notes=notes,
         )
         for run, here in zip(runs, in_run, strict=True)
     ]
 
 
-def own_modulators(rows: pd.DataFrame, settings: GlmSettings) -> dict[str, pd.DataFrame]:
+def _own_modulators(rows: pd.DataFrame, settings: GlmSettings) -> dict[str, pd.DataFrame]:
     """The values of the study file's candidates."""
     return {
         model: pd.DataFrame(
@@ -104,7 +106,7 @@ def own_modulators(rows: pd.DataFrame, settings: GlmSettings) -> dict[str, pd.Da
     }
 
 
-def shared_weights(
+def _shared_weights(
     paradigm: str, runs: Sequence[pd.DataFrame], modulators: Mapping[str, pd.DataFrame]
 ) -> pd.DataFrame:
     """Each row's weight in the regressors that all candidates share, NaN where it has no part."""
@@ -128,10 +130,6 @@ def shared_weights(
     return pd.DataFrame(columns, rows.index)
 
 
-def _in_order(events: pd.DataFrame) -> pd.DataFrame:
-    return events.sort_values("onset", kind="stable")
-
-
 def _modulators(
     paradigm: str,
     rows: pd.DataFrame,
@@ -151,7 +149,7 @@ def _modulators(
         fitted[model] = joined[names].reindex(rows.index).astype(float)
     if twice := fitted.keys() & settings.candidates.keys():
         raise ValueError(f"Candidates have the names of fitted models: {sorted(twice)}.")
-    return fitted | own_modulators(rows, settings) or {CONDITIONS: pd.DataFrame(index=rows.index)}
+    return fitted | _own_modulators(rows, settings) or {CONDITIONS: pd.DataFrame(index=rows.index)}
 
 
 def _standardise(values: pd.DataFrame, paradigm: str) -> pd.DataFrame:
@@ -220,6 +218,7 @@ def _weights(expression: str, names: set[str]) -> dict[str, float]:
 
 
 def _notes(
+    paradigm: str,
     rows: pd.DataFrame,
     modulators: Mapping[str, pd.DataFrame],
     contrasts: Mapping[str, Contrasts],
@@ -237,4 +236,9 @@ def _notes(
     ]
     if n_unknown := int(rows["duration"].isna().sum()):
         notes.append(f"Events with no duration were modelled as impulses: {n_unknown}.")
+    impulses = (rows["duration"].fillna(0) == 0).groupby(row_regressors(paradigm, rows)).mean()
+    notes += [
+        f"Only some events of {name} have no duration. Each of those counts as much as 1 s."
+        for name in impulses.index[(impulses > 0) & (impulses < 1)]
+    ]
     return tuple(notes)

@@ -74,6 +74,7 @@ def test_fsl_tables_give_the_same_regressors():
         assert (table.duration > 0).all()
         np.testing.assert_allclose(regressor(table), regressor(task.events["rw"][name]), atol=0.003)
     assert "impulses" in task.notes[0]
+    assert "Only some events of cue" in task.notes[1]
 
 
 def test_conditions_have_a_regressor_and_a_contrast_each():
@@ -195,6 +196,14 @@ def test_columns_give_the_same_task_as_the_same_values_fitted(people):
     for name, table in fitted.events["ucb"].items():
         assert_frame_equal(own.events["mine"][name], table)
     assert own.contrasts["mine"].items() >= fitted.contrasts["ucb"].items()
+
+
+def test_a_candidate_cannot_displace_the_motor_regressor(people):
+    settings = GlmSettings(candidates={"mine": {"switch": "voi_switch"}})
+    (problem,) = check_contrasts("dots", people[0]["ucb"], settings)
+    assert "a regressor of the task" in problem.cause
+    with pytest.raises(ValueError, match="a regressor of the task"):
+        build_tasks("dots", people[0], settings)
 
 
 def test_a_bandits_modulators_sit_on_their_own_rows():
