@@ -2,7 +2,7 @@
 
     python -m benchmarks.motion accuracy [--runs N] [--seed S]
     python -m benchmarks.motion speed [--volumes N]
-    python -m benchmarks.motion memory [--volumes N]
+    python -m benchmarks.motion memory [--volumes N] [--size SIZE]
     python -m benchmarks.motion agreement BOLD... [--save-peer FOLDER]
 
 Peers are found on PATH. Runs are simulated, except for `agreement`. Times are CPU seconds; set
@@ -166,7 +166,7 @@ class Looped:
 
 
 def memory(options: argparse.Namespace) -> None:
-    run = next(simulated_runs("paper", 20, options.seed, 1))
+    run = next(simulated_runs(options.size, 20, options.seed, 1))
     usual = options.volumes or protocol.SIZES["paper"].n_volumes
     for n_volumes in (usual, 10 * usual):
         image = nib.Nifti1Image(Looped(np.asarray(run.image.dataobj), n_volumes), run.image.affine)
@@ -205,6 +205,7 @@ def main() -> None:
     parser.add_argument("command", choices=commands)
     parser.add_argument("bold", nargs="*", type=Path)
     parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--size", choices=protocol.SIZES, default="paper")
     parser.add_argument("--volumes", type=int)
     parser.add_argument("--seed", type=int, default=500)
     parser.add_argument("--save-peer", type=Path)

@@ -1,10 +1,10 @@
 """Registration of simulated heads: error at the nuclei, alarms, and antspyx on the same heads.
 
-    python -m benchmarks.registration {ours,routes,faults,ants} [--heads N] [--seed S]
+    python -m benchmarks.registration {ours,routes,faults,ants,transforms} [--heads N] [--seed S]
                                       [--size SIZE] [--field-scale X]
 
-`ants` needs $ANTSPYX_PYTHON, the interpreter of an environment with antspyx. Head n has the seed
-S + n; seeds below 1000 were used for tuning. Times are CPU seconds; set OMP_NUM_THREADS,
+The last two need $ANTSPYX_PYTHON, the interpreter of an environment with antspyx. Head n has the
+seed S + n; seeds below 1000 were used for tuning. Times are CPU seconds; set OMP_NUM_THREADS,
 OPENBLAS_NUM_THREADS and NUMBA_NUM_THREADS to 1.
 """
 
@@ -182,11 +182,30 @@ def run_ants(
         for name, image in images.items():
             if image is not None:
                 nib.save(image, f"{folder}/{name}.nii")
-        np.save(f"{folder}/points.npy", points)
-        script = Path(__file__).with_name("registration_ants.py")
-        settings = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1", "ANTS_RANDOM_SEED": "1"}
-        subprocess.run([ANTS_PYTHON, script, folder], check=True, env=os.environ | settings)
-        return dict(np.load(f"{folder}/result.npz"))
+        return call_ants(Path(folder), points)
+
+
+def call_ants(folder: Path, points: np.ndarray) -> dict[str, np.ndarray]:
+    np.save(folder / "points.npy", points)
+    script = Path(__file__).with_name("registration_ants.py")
+    settings = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1", "ANTS_RANDOM_SEED": "1"}
+    subprocess.run([ANTS_PYTHON, script, folder], check=True, env=os.environ | settings)
+    return dict(np.load(folder / "result.npz"))
+
+
+def transforms(person: Person) -> dict[str, dict]:
+    """The largest distance in mm between our mapping and ANTs's reading of our files."""
+    anatomy, pose = person.anatomy, person.run(None, None).t1w_to_run
+    points = np.vstack([person.atlas.points_mm(name) for name in person.atlas.nuclei])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        preproc.write_warp_to_template(folder / "to_template.nii.gz", anatomy)
+        preproc.write_warp_to_t1w(folder / "to_t1w.nii.gz", anatomy)
+        preproc.write_affine(folder / "run.txt", pose)
+        theirs = call_ants(folder, points)
+    in_t1w = anatomy.t1w_points(points)
+    expected = {"t1w": in_t1w, "back": points, "run": apply_affine(pose, in_t1w)}
+    return {"ANTs": {k: np.linalg.norm(theirs[k] - v, axis=1).max() for k, v in expected.items()}}
 
 
 def ants(person: Person) -> dict[str, dict]:
@@ -212,7 +231,7 @@ def ants(person: Person) -> dict[str, dict]:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (ours, routes, faults, ants)}
+    commands = {command.__name__: command for command in (ours, routes, faults, ants, transforms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("--heads", type=int, default=20)
@@ -220,7 +239,7 @@ def main() -> None:
     parser.add_argument("--size", choices=protocol.SIZES, default="paper")
     parser.add_argument("--field-scale", type=float, default=1)
     options = parser.parse_args()
-    if options.command == "ants" and not ANTS_PYTHON:
+    if options.command in ("ants", "transforms") and not ANTS_PYTHON:
         print("skipped: ANTSPYX_PYTHON is not set")
         return
     tables = []

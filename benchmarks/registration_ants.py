@@ -3,7 +3,8 @@
     python registration_ants.py FOLDER
 
 Reads template, t1w (bias-corrected and stripped), an optional slab, and points.npy (template RAS
-mm). Writes result.npz: the points in the T1w and in the slab, and SyN's CPU seconds.
+mm). Writes result.npz: the points in the T1w and in the slab, and SyN's CPU seconds. A folder that
+holds our own transforms instead has its points mapped through those.
 """
 
 import sys
@@ -23,7 +24,15 @@ def mapped(points_mm: np.ndarray, transforms: list[str]) -> np.ndarray:
     return moved.to_numpy() * RAS_TO_LPS
 
 
-def main(folder: Path) -> None:
+def apply_ours(folder: Path) -> None:
+    in_t1w = mapped(np.load(folder / "points.npy"), [str(folder / "to_template.nii.gz")])
+    back = mapped(in_t1w, [str(folder / "to_t1w.nii.gz")])
+    np.savez(
+        folder / "result.npz", t1w=in_t1w, back=back, run=mapped(in_t1w, [str(folder / "run.txt")])
+    )
+
+
+def register(folder: Path) -> None:
     template, t1w = (ants.image_read(str(folder / f"{name}.nii")) for name in ("template", "t1w"))
     start = time.process_time()
     syn = ants.registration(template, t1w, "SyN", outprefix=str(folder / "syn"))
@@ -42,4 +51,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    given = Path(sys.argv[1])
+    (apply_ours if (given / "run.txt").exists() else register)(given)

@@ -82,16 +82,44 @@ def studyforrest(data: Path, atlas: Atlas) -> RealRun:
     )
 
 
-def phase_jumps(data: Path) -> dict[str, int]:
-    """Neighbouring voxels of the 7T slab fieldmap whose phases differ by more than π."""
+def phase_jumps(data: Path, extra_cycles: int = 0) -> dict[str, int]:
+    """Neighbouring voxels of the 7T slab fieldmap whose phases differ by more than π.
+
+    Its brain hardly wraps, so a ramp of some cycles across the image can be added.
+    """
     names = ("fmap2_DeltaTE1p02", "fmap1_TE6")
     phase, magnitude = (load_image(data / "slab7t" / f"{name}.nii.gz") for name in names)
+    ramp = np.linspace(0, 8192 * extra_cycles, phase.shape[1])[:, None]
+    phase = nib.Nifti1Image((phase.get_fdata() + ramp + 4096) % 8192 - 4096, phase.affine)
     field = preproc.field_from_phasediff(phase, magnitude, 0.00102)
     trusted = np.where(field.weight.data > 0, 1, np.nan)
     cycles = {"wrapped": Volume.upright(phase).data / 8192, "unwrapped": field.hz.data * 0.00102}
     return {"voxels": int(np.nansum(trusted))} | {
         name: sum(int((np.abs(np.diff(each * trusted, axis=a)) > 0.5).sum()) for a in range(3))
         for name, each in cycles.items()
+    }
+
+
+def reversed_pair(run: RealRun) -> dict[str, float]:
+    """Distort the real EPI the opposite way with its real field, and estimate that field back."""
+    geometry = run.geometry
+    scan, shift = geometry.scan, geometry.shift_voxels
+    rows = np.arange(shift.shape[1])
+    opposite = np.empty(shift.shape)
+    for i, k in np.ndindex(shift.shape[0], shift.shape[2]):
+        # Signal is conserved, so it is the running total that moves.
+        total = np.interp(rows + shift[i, :, k], rows + 0.5, scan.volume.data[i, :, k].cumsum())
+        landed = np.maximum.accumulate(rows - shift[i, :, k])
+        opposite[i, :, k] = np.diff(np.interp(np.arange(len(rows) + 1) - 0.5, landed, total))
+    images = scan.volume.image(), scan.volume.holding(opposite).image()
+    pair = list(zip(images, (scan.encoding, scan.encoding.reversed()), strict=True))
+    points = scan.volume.points(geometry.mask)
+    true = scan.shift_hz(geometry.t1w_points(points))
+    found = preproc.field_from_reversed_epis(pair).hz.at(points)
+    mm_per_hz = np.linalg.norm(scan.mm_per_hz)
+    return {
+        name: round(float(mm_per_hz * hz.std()), 2)
+        for name, hz in (("true", true), ("error", found - true))
     }
 
 
@@ -119,8 +147,15 @@ def returned_pose(
 
 
 def masks(data: Path) -> None:
-    for head in labelled_heads(data):
-        print("Dice {:.3f}, brainstem kept {:.3f}".format(*mask_quality(*head)), flush=True)
+    for t1w, truth in labelled_heads(data):
+        head = Volume.of(t1w)
+        distance = np.linalg.norm(head.points() - head.centroid_mm - (10, 10, 0), axis=1)
+        biased = head.holding(head.data.ravel() * (1 + 2 * np.exp(-0.5 * (distance / 35) ** 2)))
+        print(
+            "Dice {:.3f}, brainstem kept {:.3f};".format(*mask_quality(t1w, truth)),
+            "with a threefold bias {:.3f}, {:.3f}".format(*mask_quality(biased.image(), truth)),
+            flush=True,
+        )
 
 
 def labels(data: Path) -> None:
@@ -152,10 +187,13 @@ def labels(data: Path) -> None:
 
 
 def fields(data: Path) -> None:
-    alignment = xa30(data, published_atlas(data / "atlas")).alignment
+    run = xa30(data, published_atlas(data / "atlas"))
+    print("dcm_qa_xa30's field from reversed EPIs, RMS shift in mm:", reversed_pair(run))
+    alignment = run.alignment
     none, opposite = alignment.sign_scores()
     print(f"dcm_qa_xa30: declared {alignment.score:.3f}, none {none:.3f}, opposite {opposite:.3f}")
-    print("slab7t jumps:", phase_jumps(data))
+    for cycles in (0, 8):
+        print(f"slab7t jumps, with {cycles} cycles added:", phase_jumps(data, cycles))
 
 
 def slabs(data: Path) -> None:

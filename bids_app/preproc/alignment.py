@@ -15,6 +15,7 @@ SPACINGS_MM = (5.0, 3.0, 2.0)
 _PATCH_SIDE = 6
 _INSET_MM = 4.0
 _FEWEST_POINTS = 200
+_SETTLED_MM = 0.1
 _DECOY_MM = 8.0
 _SEARCH_STEP_MM = 8.0
 _SEARCH_PITCHES_DEG = (0, -12, 12, -24, 24)
@@ -92,11 +93,13 @@ class Aligner:
         self, scan: Scan, pose: np.ndarray, spacings_mm: tuple[float, ...] = SPACINGS_MM
     ) -> np.ndarray:
         for spacing_mm in spacings_mm:
-            for _ in range(3):
+            # A fit that moved far saw the wrong overlap, so it is repeated from where it ended.
+            settled_mm = _SETTLED_MM if spacing_mm == SPACINGS_MM[-1] else spacing_mm / 2
+            for _ in range(4):
                 if (problem := self._problem(scan, pose, spacing_mm)) is None:
                     break
                 previous, (pose, _) = pose, linear.maximise(*problem, pose)
-                if linear.distance_mm(previous, pose, problem[1]) < spacing_mm / 2:
+                if linear.distance_mm(previous, pose, problem[1]) < settled_mm:
                     break
         return pose
 

@@ -11,6 +11,7 @@ from bids_app.preproc.volume import Image, Volume, largest_component
 
 _SIEMENS_RANGE = 4096
 _LEAST_SIGNAL = 0.15  # of tissue's magnitude; the phase of anything darker is noise
+_THINNEST_MM = 8.0
 _LONGEST_DELTA_TE_S = 0.05
 
 
@@ -87,8 +88,11 @@ def _masked_out(values: np.ndarray) -> np.ndarray:
 
 def _signal_weight(magnitude: Volume, grid: Volume, measured: np.ndarray) -> np.ndarray:
     signal = magnitude.onto(grid).data / max(magnitude.bright, 1e-30)
-    # Unwrapping cannot relate one island to another.
-    trusted = largest_component(measured & (signal > _LEAST_SIGNAL))
+    tissue = measured & (signal > _LEAST_SIGNAL)
+    # Keep one solid body. Unwrapping cannot relate islands, and the scalp's fat breaks the phase.
+    depth = max(round(_THINNEST_MM / 2 / grid.resolution_mm), 1)
+    core = largest_component(ndimage.binary_erosion(tissue, iterations=depth, border_value=1))
+    trusted = ndimage.binary_dilation(core, iterations=depth + 1, mask=tissue)
     if np.count_nonzero(trusted) * grid.voxel_mm.prod() < 50_000:
         raise refuse(
             "The fieldmap has less than 50 ml of tissue with signal in its magnitude image.",

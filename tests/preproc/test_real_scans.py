@@ -1,0 +1,64 @@
+"""Real heads, where no simulator shares a convention with the code."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from nibabel.affines import from_matvec
+
+from benchmarks import registration_real as real
+from benchmarks.motion import disagreement_mm, rms
+from bids_app import preproc
+from bids_app.nifti import load_image
+from bids_app.preproc.linear import distance_mm, rigid_matrix
+from bids_app.preproc.volume import Volume
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture(scope="module")
+def xa30(shared_data, person):
+    return real.xa30(shared_data, person.atlas)
+
+
+def test_brain_masks(shared_data):
+    dice, brainstem = np.array([real.mask_quality(*h) for h in real.labelled_heads(shared_data)]).T
+    assert len(dice) == 5 and dice.min() > 0.97 and brainstem.min() > 0.99
+
+
+def test_the_declared_sign_improves_the_fit_and_the_opposite_worsens_it(xa30):
+    alignment = xa30.alignment
+    none, opposite = alignment.sign_scores()
+    assert alignment.score > 1.05 * none > 1.05**2 * opposite
+
+
+@pytest.mark.parametrize("extra_cycles", [0, 8])
+def test_a_7t_fieldmap_unwraps_without_jumps(shared_data, extra_cycles):
+    jumps = real.phase_jumps(shared_data, extra_cycles)
+    assert jumps["voxels"] > 30_000 and jumps["wrapped"] >= 100 * extra_cycles
+    assert jumps["unwrapped"] == 0
+
+
+def test_a_displaced_slab_returns(xa30, person):
+    session = preproc.register_session(xa30.geometry.corrected_reference, None, xa30.anatomy)
+    slab = real.cut_slab(xa30, *real.SLAB_CUTS[0])
+    pose = real.returned_pose(xa30, slab, real.DISPLACEMENTS[-1], person.atlas, session)
+    assert distance_mm(pose, session.pose, slab.points()) < 0.5
+
+
+def test_another_persons_run_stops(xa30, shared_data, person):
+    bold = load_image(next((shared_data / "bids/studyforrest").rglob("*_bold.nii.gz")))
+    with pytest.raises(preproc.RegistrationError, match="No plausible alignment"):
+        preproc.register_run(preproc.choose_reference(bold), None, xa30.anatomy, person.atlas)
+
+
+@pytest.mark.parametrize("stem", ["sub-01_task-fa_bold", "sub-02_task-oneback_bold"])
+def test_motion_agrees_with_3dvolreg(shared_data, stem):
+    bold = load_image(next((shared_data / "bids").rglob(f"{stem}.nii.gz")))
+    rows = np.loadtxt(FIXTURES / f"{stem}_3dvolreg.txt").reshape(-1, 3, 4)
+    theirs = np.array([from_matvec(row[:, :3], row[:, 3]) for row in rows])
+    first = Volume(bold.dataobj[..., 0], bold.affine)
+    table = preproc.correct_motion(bold)[1]
+    ours = np.array([rigid_matrix(row, first.centre_mm) for row in table.to_numpy()])
+    points = first.points(first.data > first.bright / 2)[::20]
+    assert rms(disagreement_mm(ours, theirs, points)) < 0.03
