@@ -1,1 +1,7 @@
 """A BIDS app for model-based fMRI of small deep nuclei."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__, ["atlas", "glm", "group", "physio", "preproc"]
+)

@@ -1,5 +1,6 @@
 """Reading and writing NIfTI files: orientation resolved once, gzip through ISA-L."""
 
+import errno
 import math
 import zlib
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ MAX_VOLUMES = 32_767
 
 _SAME_FORM_MM = 0.05
 _UNREADABLE = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
@@ -34,6 +36,8 @@ def _readable(path: Path) -> Iterator[None]:
         with blaming(path):
             yield
     except _UNREADABLE as error:
+        if getattr(error, "errno", None) in _NO_ROOM:
+            raise  # From what the caller wrote while it read.
         cause = f"The file is cut short, damaged or not a NIfTI image ({error})."
         raise refuse(cause, "Convert or copy it again.", path) from None
 
@@ -84,6 +88,8 @@ def open_series(path: Path, dimensions: int | None = 4) -> Iterator[nib.Nifti1Im
         image = nib.Nifti1Image(ArrayProxy(stream, layout, mmap=False), affine)
         image.header.set_zooms((*image.header.get_zooms()[:3], *header.get_zooms()[3:]))
         yield image
+        if stream.tell() >= on_disk.offset + math.prod(on_disk.shape) * on_disk.dtype.itemsize:
+            stream.read(1)  # gzip compares its checksum only on reading past the end.
 
 
 def save_image(path: Path, image: nib.Nifti1Image) -> None:

@@ -1,4 +1,4 @@
-"""What a page can hold. All text is escaped when the page is written."""
+"""What a page can hold. Text is escaped when the page is written."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,7 +34,14 @@ class Plot:
     caption: str = ""
 
 
-Block = str | Notice | Table | Plot
+@dataclass(frozen=True)
+class Widget:
+    """HTML that is placed as it is. Whoever makes it escapes the user's text in it."""
+
+    html: str
+
+
+Block = str | Notice | Table | Plot | Widget
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from numbers import Integral, Real
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import jinja2
 import numpy as np
@@ -14,6 +15,10 @@ import pandas as pd
 
 from behaviour.atomic import write_text
 from behaviour.page.blocks import Plot, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from matplotlib.text import Text
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section], figure_dir: Path) -> None:
@@ -37,12 +42,24 @@ def write_page(path: Path, title: str, sections: Sequence[Section], figure_dir: 
 def _save(plot: Plot, figure_dir: Path) -> str:
     import matplotlib  # Slow to import, and input checks import this package.
 
+    _keep_dollars_literal(plot.figure)
     buffer = io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": "voi7t"}):
         plot.figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None})
     svg = buffer.getvalue()
     write_text(figure_dir / f"{re.sub(r'[^A-Za-z0-9_-]', '', plot.name)}.svg", svg)
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _keep_dollars_literal(figure: "Figure") -> None:
+    """Users' names are not TeX. Only the ticks of non-linear axes are."""
+    for text in figure.findobj(lambda artist: hasattr(artist, "set_parse_math")):
+        cast("Text", text).set_parse_math(False)
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if axis.get_scale() != "linear":
+            for tick in (*axis.majorTicks, *axis.minorTicks):
+                tick.label1.set_parse_math(True)
+                tick.label2.set_parse_math(True)
 
 
 def _cell(value: object) -> str:

@@ -93,9 +93,9 @@ def _matches(index: Index, run: File, available: list[Linked]) -> tuple[list[Lin
         raise refuse(cause, remedy, index.sidecars(run)[-1])
     if intended := [linked for linked in available if run.path in linked.targets]:
         return intended, None
-    if unlinked := [linked for linked in same_visit if not linked.targets]:
+    if unlinked := [linked for linked in same_visit if not (linked.targets or linked.identifiers)]:
         return unlinked, "No sidecar links a fieldmap to the run, so its session's one was used."
-    return [], "The session's fieldmaps are linked to other runs only." if same_visit else None
+    return [], "The session's fieldmaps have links, but none to this run." if same_visit else None
 
 
 def _linked(index: Index, files: list[File], fieldmap: Fieldmap) -> Linked:

@@ -13,7 +13,7 @@ import behaviour
 from behaviour.problems import ExitCode, InputError, Problem, collecting, refuse
 from behaviour.tables import read_table
 from bids_app.dataset import names
-from bids_app.dataset.index import participant_labels
+from bids_app.dataset.index import files_in_reach, participant_labels
 from bids_app.dataset.record import Record, RunRecord, read_record
 from bids_app.nifti import load_image
 
@@ -98,7 +98,9 @@ def read_cohort(bids_dir: Path, output_dir: Path, wanted: tuple[str, ...]) -> Co
             elif record and record.status == "registration failed":
                 absent[label] = f"Registration failed. {record.failure}"
             else:
-                people.append(Finished(output_dir, label, _current(record, bids_dir, output_dir)))
+                people.append(
+                    Finished(output_dir, label, _current(label, record, bids_dir, output_dir))
+                )
     problems += (problem for person in people[1:] for problem in _mismatches(people[0], person))
     if problems:
         raise InputError(*problems)
@@ -122,7 +124,7 @@ def differences(first: Any, second: Any, key: str = "") -> Iterator[tuple[str, A
         yield key, first, second
 
 
-def _current(record: Record | None, bids_dir: Path, output_dir: Path) -> Record:
+def _current(label: str, record: Record | None, bids_dir: Path, output_dir: Path) -> Record:
     if record is None or record.status != "finished":
         reason = f" {record.failure}" if record and record.failure else ""
         cause = f"The participant level is not finished.{reason}"
@@ -134,6 +136,8 @@ def _current(record: Record | None, bids_dir: Path, output_dir: Path) -> Record:
     inside = {name: entry for name, entry in record.inputs.items() if not Path(name).is_absolute()}
     if changed := [name for name, entry in inside.items() if not entry.matches(bids_dir / name)]:
         raise refuse(f"Inputs have changed since these results: {', '.join(changed)}.", _RERUN)
+    if added := sorted(set(files_in_reach(bids_dir, label)) - set(record.available)):
+        raise refuse(f"Files have been added since these results: {', '.join(added)}.", _RERUN)
     return record
 
 

@@ -54,6 +54,11 @@ class File:
         pairs = (part.partition("-")[::2] for part in self.stem.split("_") if part)
         return {k: str(int(v)) if k in _INDEX_ENTITIES and v.isdigit() else v for k, v in pairs}
 
+    @property
+    def acquisition(self) -> frozenset[tuple[str, str]]:
+        """Equal for the files that hold one scan's echoes, parts or reconstructions."""
+        return frozenset(e for e in self.entities.items() if e[0] not in ("echo", "part", "rec"))
+
     def applies_to(self, other: "File", ignoring: Collection[str] = ()) -> bool:
         return all(
             other.entities.get(k) == v for k, v in self.entities.items() if k not in ignoring
@@ -87,6 +92,13 @@ def participant_labels(root: Path, wanted: Collection[str] = ()) -> list[str]:
         cause, remedy = "There is no sub-* folder.", "Give a dataset with participants."
         raise refuse(cause, remedy, root, ExitCode.NOTHING_SELECTED)
     return sorted(set(wanted)) or present
+
+
+def files_in_reach(root: Path, label: str) -> tuple[str, ...]:
+    """The names of all that a participant's analysis could use, whether or not it does."""
+    shared = (path for path in root.glob("*_*.*") if path.name != "dataset_description.json")
+    own = (path for path in (root / f"sub-{label}").rglob("sub-*") if not path.is_dir())
+    return tuple(sorted(path.relative_to(root).as_posix() for path in (*shared, *own)))
 
 
 class Index:

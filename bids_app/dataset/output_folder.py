@@ -14,6 +14,11 @@ from bids_app.dataset import names
 from bids_app.dataset.index import read_json
 from bids_app.dataset.record import FORMAT_VERSION
 
+_OUTDATED = (
+    '<p class="notice">Participants have been run since this report was written, so it and the '
+    "files in the group folder are out of date. Run the group level again.</p>"
+)
+
 
 def check_folders(bids_dir: Path, output_dir: Path, work_dir: Path) -> None:
     for folder in (output_dir, work_dir):
@@ -95,3 +100,16 @@ def publish(files: dict[str, Path], earlier: Iterable[str], output_dir: Path) ->
     for name in set(earlier) - set(files):
         if (output_dir / name).resolve().is_relative_to(output_dir):
             (output_dir / name).unlink(missing_ok=True)
+
+
+def mark_group_outdated(output_dir: Path) -> None:
+    """Group results are kept, but their report and provenance say that they no longer hold."""
+    record, report = output_dir / names.GROUP_RECORD, output_dir / names.GROUP_REPORT
+    if (
+        not (record.is_file() and report.is_file())
+        or (content := read_json(record)).get("status") == "outdated"
+    ):
+        return
+    if _OUTDATED not in (page := report.read_text(encoding="utf-8")):
+        write_text(report, page.replace("</h1>", f"</h1>{_OUTDATED}", 1))
+    write_json(record, content | {"status": "outdated"})

@@ -76,6 +76,8 @@ class Record(_Entry):
     seed: int = 0
     #: By path, relative to the dataset unless the file lies outside it.
     inputs: dict[str, InputRecord] = {}
+    #: What the dataset held for this person, so that the group level notices additions.
+    available: tuple[str, ...] = ()
     #: The BOLD files that the outputs, of this run or a finished earlier one, were made from.
     bold_files: tuple[str, ...] = ()
     tasks: dict[str, TaskRecord] = {}

@@ -50,8 +50,9 @@ def find_recordings(index: Index, run: File) -> tuple[list[RecordingFile], list[
     """The run's recordings of pulse or breathing, and a note for each other one."""
     found, notes = [], []
     for file in index.inherited(run, "physio", ".tsv.gz", ignoring=("recording",)):
-        if file.entities.get("run") != run.entities.get("run"):
-            continue  # One heartbeat cannot be inherited by several runs.
+        if _acquisitions_with(index, file) > 1:
+            notes.append(f"{file.path.name} is named for several runs, and was skipped.")
+            continue
         sidecar = read_sidecar(index, file, PhysioSidecar)
         columns = [name.strip().lower() for name in sidecar.Columns]
         channels = tuple(
@@ -65,3 +66,10 @@ def find_recordings(index: Index, run: File) -> tuple[list[RecordingFile], list[
         else:
             notes.append(f"{file.path.name} has no cardiac or respiratory column, and was skipped.")
     return found, notes
+
+
+def _acquisitions_with(index: Index, recording: File) -> int:
+    """BIDS lets many runs inherit one file, but they cannot share a heartbeat."""
+    labels = [recording.entities["sub"]] if "sub" in recording.entities else index.labels
+    runs = (run for label in labels for run in index.files("bold", label))
+    return len({run.acquisition for run in runs if recording.applies_to(run, ("recording",))})

@@ -84,8 +84,7 @@ def refuse_repeats(bolds: list[File]) -> None:
     """Two files of one acquisition would count the same data twice."""
     acquisitions = defaultdict(list)
     for file in bolds:
-        entities = {k: v for k, v in file.entities.items() if k not in ("echo", "part", "rec")}
-        acquisitions[frozenset(entities.items())].append(file)
+        acquisitions[file.acquisition].append(file)
     for files in (files for files in acquisitions.values() if len(files) > 1):
         kind = "echoes" if len({f.entities.get("echo") for f in files}) > 1 else "versions"
         cause = f"One run has several {kind}: {', '.join(file.path.name for file in files)}."

@@ -13,6 +13,7 @@ from bids_app.dataset.names import label
 from bids_app.dataset.participants import Participant
 from bids_app.dataset.record import Record
 from bids_app.report.notes import gathered_notes
+from bids_app.report.viewer import viewer
 
 _SHOWN_Z = 3.1
 _MOST_MAPS = 12
@@ -89,7 +90,9 @@ def maps_section(
         f"{_SHOWN_Z} "
         "(uncorrected). Darker grey was scanned. Left is left."
     )
-    return Section(f"task-{task}: maps", [Plot(f"task-{task}_maps", figure, caption)])
+    return Section(
+        f"task-{task}: maps", [Plot(f"task-{task}_maps", figure, caption), viewer(shown, atlas)]
+    )
 
 
 def inputs_section(person: Participant) -> Section:

@@ -125,7 +125,7 @@ def init_participant_wf(steps: Sequence[Step], n_threads: int) -> nipype.Workflo
     for step in steps:
         interface = StepInterface(key=step.key, step=step, n_threads=n_threads)
         node = nipype.Node(interface, step.folder.name, mem_gb=step.mem_gb, n_procs=n_threads)
-        if not step.result.path.is_file():
+        if not step.is_done:
             shutil.rmtree(step.folder, ignore_errors=True)
         workflow.add_nodes([node])
         for number, needed in enumerate(dict.fromkeys(n for n in step.needs if n in nodes)):
@@ -165,13 +165,13 @@ def run_steps(
             limits = {"n_procs": resources.nprocs, "memory_gb": resources.mem_gb}
             workflow.run(_LocalPlugin(limits | arguments))
     except RuntimeError:
-        if all(step.result.path.is_file() for step in steps):
+        if all(step.is_done for step in steps):
             raise
 
 
 def failure(steps: Sequence[Step]) -> InputError | None:
     """Why a participant's steps did not all finish."""
-    unfinished = [step for step in steps if not step.result.path.is_file()]
+    unfinished = [step for step in steps if not step.is_done]
     for step in unfinished:
         if (step.folder / _ERROR).is_file():
             return Stored[InputError](step.folder / _ERROR).load()
@@ -190,7 +190,7 @@ class _Progress:
 
     def __init__(self, steps: Sequence[Step], on_success: Callable[[Step], None]) -> None:
         self._on_success = on_success
-        self._waiting = {step.key for step in steps if not step.result.path.is_file()}
+        self._waiting = {step.key for step in steps if not step.is_done}
         self._total = len(self._waiting)
         self._started: dict[str, float] = {}
 

@@ -47,7 +47,8 @@ def run_group_level(settings: Settings) -> None:
             recorded.seed if settings.seed is None else settings.seed,
         )
         shutil.rmtree(folder, ignore_errors=True)
-        analyse_group(cohort, tasks, atlas, study, participants, seed, folder)
+        n_jobs = settings.resources.nprocs
+        analyse_group(cohort, tasks, atlas, study, participants, seed, folder, n_jobs)
         provenance = {
             "format_version": FORMAT_VERSION,
             "versions": versions(),

@@ -7,6 +7,7 @@ from typing import Any
 
 from behaviour.problems import ExitCode, InputError, refuse
 from bids_app.dataset import names
+from bids_app.dataset.index import files_in_reach
 from bids_app.dataset.output_folder import publish, staged_files
 from bids_app.dataset.participants import Participant
 from bids_app.dataset.record import Record, read_record, write_record
@@ -54,8 +55,10 @@ class Job:
     def start(self) -> None:
         self._update(status="started", failure=None)
 
-    def note_group_settings(self) -> None:
-        self._update(study=self.settings.study.model_dump(mode="json"))
+    def confirm(self, base: Record | None = None) -> None:
+        """Record what can change without changing this person's results."""
+        available = files_in_reach(self.settings.bids_dir, self.person.label)
+        self._update(base, study=self.settings.study.model_dump(mode="json"), available=available)
 
     def finish(self, atlas_choice: str, atlas_identity: str) -> None:
         settings, record = self.settings, self.steps[-1].result.load()
@@ -76,16 +79,13 @@ class Job:
             "preprocessing": "fMRIPrep" if settings.selection.derivatives else "voi7t",
             "ignore": sorted(settings.selection.ignore),
         }
-        self._update(
-            record,
-            key=self.steps[-1].key,
-            settings=comparable,
-            study=settings.study.model_dump(mode="json"),
-            atlas=atlas_choice,
-            seed=settings.seed or 0,
-            bold_files=self._bold_files,
-            outputs=tuple(files),
-        )
+        own: dict[str, Any] = {
+            "key": self.steps[-1].key,
+            "settings": comparable,
+            "atlas": atlas_choice,
+        }
+        own |= {"seed": settings.seed or 0, "bold_files": self._bold_files, "outputs": tuple(files)}
+        self.confirm(record.model_copy(update=own))
         self._log_result(record)
 
     def fail(self, error: InputError) -> None:

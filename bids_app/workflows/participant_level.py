@@ -8,7 +8,13 @@ from behaviour.problems import InputError, Problem, collecting
 from bids_app.atlas import PUBLISHED_SPACE
 from bids_app.dataset.checks import Plan, check_dataset
 from bids_app.dataset.names import FMRIPREP
-from bids_app.dataset.output_folder import check_folders, describe_output, locked, provisional
+from bids_app.dataset.output_folder import (
+    check_folders,
+    describe_output,
+    locked,
+    mark_group_outdated,
+    provisional,
+)
 from bids_app.library_caches import keep_caches_in
 from bids_app.settings import Settings
 from bids_app.workflows import resources
@@ -98,7 +104,7 @@ def _bring_up_to_date(
     due = {}
     for job in jobs:
         if job.is_current:
-            job.note_group_settings()
+            job.confirm()
             log.info("sub-%s is up to date", job.person.label)
         else:
             due[job.steps[-1].key] = job
@@ -115,6 +121,7 @@ def _bring_up_to_date(
 
     for job in due.values():
         job.start()
+    mark_group_outdated(settings.output_dir)
     n_threads = resources.threads_per_step([job.person for job in due.values()], settings.resources)
     steps = [job.steps for job in due.values()]
     engine.run_steps(steps, settings.resources, plugin, n_threads, publish_if_last)

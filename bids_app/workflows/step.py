@@ -42,10 +42,23 @@ class Step:
     def needs(self) -> list[Stored[Any]]:
         return list(_stored_in(self.arguments))
 
+    @property
+    def is_done(self) -> bool:
+        """Scratch disks lose old files one by one, so each is looked for."""
+        if not (self.result.path.is_file() and self._listing.path.is_file()):
+            return False
+        return all(path.is_file() for path in self._listing.load())
+
+    @property
+    def _listing(self) -> Stored[list[Path]]:
+        return Stored(self.folder / "staged.pkl")
+
     def run(self) -> None:
         module, _, name = self.function.rpartition(".")
         function: Callable = getattr(import_module(f"bids_app.workflows.steps.{module}"), name)
-        store(self.result.path, function(staged(self.result), **self.arguments, **self.context))
+        value = function(staged(self.result), **self.arguments, **self.context)
+        store(self._listing.path, [p for p in staged(self.result).rglob("*") if p.is_file()])
+        store(self.result.path, value)
 
 
 def _stored_in(value: Any) -> list[Stored[Any]]:

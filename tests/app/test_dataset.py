@@ -221,6 +221,14 @@ def test_a_malformed_recording_is_refused(stub, content, words):
     assert words in str(stub.refusal())
 
 
+def test_one_recording_is_not_shared_by_two_runs(stub):
+    stub.physio("sub-01_task-t", "1\n2\n" * 1500, Columns=["cardiac"])
+    assert stub.first_run().recordings
+    stub.run("sub-01_task-t_run-2")
+    assert not stub.first_run().recordings
+    assert "named for several runs" in stub.first_run().notes[0]
+
+
 def test_a_task_without_events_is_skipped_unless_it_is_asked_for(stub):
     stub.run("sub-01_task-rest", events=None)
     plan = stub.plan()

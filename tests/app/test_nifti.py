@@ -1,3 +1,4 @@
+import errno
 import gzip
 
 import nibabel as nib
@@ -5,7 +6,14 @@ import numpy as np
 import pytest
 
 from behaviour.problems import InputError
-from bids_app.nifti import inspect_image, load_image, orientation_note, save_image, save_series
+from bids_app.nifti import (
+    inspect_image,
+    load_image,
+    open_series,
+    orientation_note,
+    save_image,
+    save_series,
+)
 
 DATA = np.random.default_rng(0).normal(100, 20, (5, 6, 7)).astype(np.float32)
 AFFINE = np.array([[-2.0, 0, 0, 9], [0, 2, 0, -4], [0, 0, 3, 1], [0, 0, 0, 1]])
@@ -78,3 +86,20 @@ def test_an_image_past_the_size_limit_is_refused_unread(tmp_path):
     (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(8))
     with pytest.raises(InputError, match="limit"):
         inspect_image(tmp_path / "a.nii")
+
+
+def test_a_flipped_bit_that_still_decompresses_is_caught(tmp_path):
+    image = nib.Nifti1Image(np.tile(DATA, (9, 9, 9)), AFFINE)
+    damaged = bytearray(gzip.compress(image.to_bytes(), compresslevel=0))
+    damaged[-100] ^= 1
+    (tmp_path / "a.nii.gz").write_bytes(damaged)
+    with pytest.raises(InputError, match="damaged"):
+        load_image(tmp_path / "a.nii.gz")
+
+
+def test_a_full_disk_is_not_blamed_on_the_image_being_read(tmp_path):
+    with (
+        pytest.raises(OSError, match="No space"),
+        open_series(written(tmp_path, AFFINE, AFFINE), None),
+    ):
+        raise OSError(errno.ENOSPC, "No space left")
