@@ -112,7 +112,7 @@ class Aligner:
         here = transform(pose, points)
         # Shifts stay within the slices, so that decoys cover as much as the pose does.
         axes = self.volume.affine[:3, :3] / self.volume.voxel_mm
-        wide = np.argsort(self.volume.shape * self.volume.voxel_mm, kind="stable")[1:]
+        wide = np.argsort(self.volume.extent_mm, kind="stable")[1:]
         shifts = [sign * _DECOY_MM * axes[:, axis] for axis in wide for sign in (-1, 1)]
         chance = np.mean([objective(here + shift)[0] for shift in shifts])
         return float(objective(here)[0] / chance) if chance > 0 else 0.0
@@ -135,7 +135,7 @@ class Aligner:
         """Slide the image through the brain along its thin axis, centred within its plane."""
         volume, brain = self.volume, self._samples(SPACINGS_MM[0]).points
         signal = volume.holding(volume.data > 0.3 * volume.bright).centroid_mm
-        extents = volume.shape * volume.voxel_mm
+        extents = volume.extent_mm
         thin = int(extents.argmin())
         normal = volume.affine[:3, thin] / volume.voxel_mm[thin]
         starts = []

@@ -80,7 +80,8 @@ def prepare_anatomy(
     probability = given_mask(brain_mask, first) if brain_mask else brain_probability(first)
     head, brain = _corrected_brain(first, probability)
 
-    stages, notes = [], []
+    stages: list[Stage] = []
+    notes = []
     if brain_mask:
         notes.append("The brain mask was supplied, not estimated.")
     if repeats:

@@ -149,8 +149,7 @@ def _cubic_taps(
     return first, weights
 
 
-@intrinsic
-def _add_scaled(_: Any, total: Any, weight: Any, row: Any) -> tuple:
+def _vector_add_scaled(_: Any, total: Any, weight: Any, row: Any) -> tuple:
     """total + weight * row for tuples of four, in one instruction: numba would use four."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -167,6 +166,9 @@ def _add_scaled(_: Any, total: Any, weight: Any, row: Any) -> tuple:
         return context.make_tuple(builder, signature.return_type, lanes)
 
     return total(total, weight, row), generate
+
+
+_add_scaled: Any = intrinsic(_vector_add_scaled)
 
 
 @njit(fastmath=True)

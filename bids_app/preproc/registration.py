@@ -165,7 +165,7 @@ def register_run(
     scan = run if sbref is None else replace(run, volume=_epi_volume(sbref))
     what = "run" if sbref is None else "single-band reference"
     if session is None:
-        if (scan.volume.shape * scan.volume.voxel_mm).min() < _THICKEST_SLAB_MM:
+        if scan.volume.extent_mm.min() < _THICKEST_SLAB_MM:
             registrar.notes += (
                 "There is no whole-brain EPI: the slab was registered to the T1w directly.",
             )

@@ -92,7 +92,7 @@ class _Agreement:
 
     def corrected(self, shift_mm: np.ndarray, motion: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         """For each image: its values, the stretch that scales them, and their gradients."""
-        results = []
+        results: list[tuple[np.ndarray, ...]] = []
         for index, volume in enumerate(self._volumes):
             points = self._points + np.outer(shift_mm, self._directions[index])
             if index:

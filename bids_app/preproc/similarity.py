@@ -13,12 +13,13 @@ from numba import njit
 
 from bids_app.preproc.volume import Volume
 
-_SIDE = 5  # samples along a patch's edge
+_SIDE = 5  # the fewest samples along a patch's edge
+_SIDE_IN_SIGMAS = 10
 _SLACK = 0.05  # added to 1 - R², so that no single patch can rule the score
 _FLAT = 0.01  # variation below this share of tissue intensity is not structure
 
 
-def patch_labels(where: np.ndarray, side: int = _SIDE) -> np.ndarray:
+def patch_labels(where: np.ndarray, side: int) -> np.ndarray:
     """For each voxel of a boolean mask, in C order, the cube that it falls in."""
     cubes = tuple(index // side for index in np.nonzero(where))
     return np.ravel_multi_index(cubes, tuple(size // side + 1 for size in where.shape))
@@ -152,7 +153,7 @@ class Pair:
         sigma_mm = max(0.45 * spacing_mm, head.finest_sigma_mm)
         grid = fixed.coarsened(spacing_mm, fixed.blur_to_reach(sigma_mm))
         where = region.coarsened(spacing_mm).data > 0.5
-        side = max(_SIDE, round(10 * sigma_mm / spacing_mm))
+        side = max(_SIDE, round(_SIDE_IN_SIGMAS * sigma_mm / spacing_mm))
         patches = Patches.of(grid.data[where][:, None], patch_labels(where, side), True)
         return cls(grid, where, patches, head.for_sampling(sigma_mm), sigma_mm)
 

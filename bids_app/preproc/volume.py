@@ -82,6 +82,10 @@ class Volume:
         return voxel_sizes(self.affine)
 
     @property
+    def extent_mm(self) -> np.ndarray:
+        return self.voxel_mm * self.shape
+
+    @property
     def resolution_mm(self) -> float:
         """The side of a cube with a voxel's volume."""
         return float(np.cbrt(self.voxel_mm.prod()).round(4))
