@@ -126,7 +126,7 @@ def main() -> None:
         start = time.process_time()
         plan = plan_task(TASK, people, Cohort(tuple(people), {}), None, settings)
         prefix = replace(names.of_group(TASK), folder=folder / names.GROUP_FOLDER)
-        imaging = write_imaging(TASK, people, *plan, atlas, settings, 0, prefix)
+        imaging = write_imaging(TASK, people, plan, atlas, settings, 0, prefix, {})
         sections = imaging_sections(imaging, atlas, settings)
         write_page(folder / names.GROUP_REPORT, "Group", sections, folder / names.GROUP_FIGURES)
         seconds = time.process_time() - start

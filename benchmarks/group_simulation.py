@@ -164,6 +164,7 @@ def describe_person(output_dir: Path, label: str, runs: dict[str, RunSummary]) -
             RunRecord(
                 stem=f"sub-{label}_task-{TASK}_{name}",
                 n_volumes=summary.signal.shape[1],
+                preprocessing="voi7t",
                 fieldmap=None,
                 whole_brain=False,
                 physio_regressors=0,

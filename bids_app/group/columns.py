@@ -136,3 +136,12 @@ EXCLUSIONS = {
     "value": "That figure's value.",
     "limit": "Its limit, from the study file's [group] table.",
 }
+QUALITY = {
+    "subject": _SUBJECT,
+    "included": "Whether the person is in the imaging results.",
+    "mean_fd_mm": "Framewise displacement, averaged over the person's volumes.",
+    "outlier_fraction": "The share of the person's volumes that are motion outliers.",
+    "registration_ratio": "The person's worst registration score, over the group's median for "
+    "that step.",
+}
+COVERAGE = "The share of this ROI that the person's worst run covers; n/a if they were left out."

@@ -61,7 +61,7 @@ def compare_models(
                 rows.append(row)
     table = pd.DataFrame(rows, columns=list(COMPARISON))
     table["p_bonferroni"] = regions.bonferroni(table.region, table.p)
-    table["p_holm"] = table.groupby(["region", "unit"]).p_bonferroni.transform(_holm)
+    table["p_holm"] = table.groupby(["region", "unit"]).p_bonferroni.transform(holm)
     return Comparison(table, draws)
 
 
@@ -115,6 +115,7 @@ def _cohens_d(differences: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.divide(mean, sd, out=np.where(mean == 0, 0, np.copysign(np.inf, mean)), where=sd > 0)
 
 
-def _holm(p: pd.Series) -> pd.Series:
+def holm(p: pd.Series) -> pd.Series:
+    """Holm's step-down correction for a family of tests."""
     ordered = p.sort_values()
     return (ordered * np.arange(len(p), 0, -1)).cummax().clip(upper=1).reindex(p.index)

@@ -42,6 +42,7 @@ class RegionResults:
     rsa_runs: pd.DataFrame
     timecourses: pd.DataFrame
     uncovered: pd.DataFrame
+    least_coverage: pd.DataFrame  # people x ROIs, over their runs
     notes: tuple[str, ...]
 
 
@@ -66,6 +67,7 @@ def analyse_regions(
     )
     held_out = prediction.assign(run="all", held_out_error=1 - prediction.r2)
     rsa_runs = _stacked(people, "rsa")[list(columns.RSA_RUNS)]
+    coverage = _stacked(people, "coverage")
     return RegionResults(
         rois=effects[~is_control & is_mean],
         smoothed_rois=smoothed.effects[
@@ -83,7 +85,10 @@ def analyse_regions(
         rsa=rsa_table(rsa_runs, fewest),
         rsa_runs=rsa_runs,
         timecourses=_average_curves(_stacked(people, "timecourses")),
-        uncovered=uncovered_runs(_stacked(people, "coverage"), settings),
+        uncovered=uncovered_runs(coverage, settings),
+        least_coverage=coverage.pivot_table("coverage", "subject", "region", "min")[
+            list(regions.rois)
+        ],
         notes=_notes(effects, rsa_runs, len(people), fewest),
     )
 

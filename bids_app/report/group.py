@@ -1,6 +1,6 @@
 """The group report's imaging sections, with the answers first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +8,17 @@ import pandas as pd
 
 from behaviour.page import Block, Notice, Plot, Section, Table
 from bids_app.atlas import Atlas
+from bids_app.group.comparison import holm
 from bids_app.group.design import MEAN
 from bids_app.group.families import BRAIN
 from bids_app.group.settings import GroupSettings
 from bids_app.group.study import RegionResults
 from bids_app.group.summary import RunSummary
 from bids_app.report import group_figures as figures
+from bids_app.report.group_figures import MOST_CONTRASTS_SHOWN
+from bids_app.report.viewer import viewer
 
 _ALPHA = 0.05
-_MOST_CONTRASTS_DRAWN = 8
 _MOST_CLUSTERS_LISTED = 40
 _EFFECT_COLUMNS = ["roi", "contrast", "estimate", "se", "df", "p", "p_bonferroni"]
 
@@ -32,7 +34,8 @@ class Featured:
 @dataclass(frozen=True)
 class Imaging:
     reports: dict[str, str]  # participant label -> the address of their report
-    n_included: int
+    quality: pd.DataFrame
+    choices: Mapping[str, pd.DataFrame]  # the behavioural tables, if any
     featured: Featured
     results: RegionResults
     clusters: pd.DataFrame
@@ -61,7 +64,7 @@ def imaging_sections(imaging: Imaging, atlas: Atlas, settings: GroupSettings) ->
     sections = {
         "Findings": _findings(imaging),
         "Regions of interest": _rois(imaging, atlas),
-        "Maps": _maps(imaging, settings),
+        "Maps": _maps(imaging, atlas, settings),
         "Models of BOLD": _models(imaging.results, settings),
         "Patterns": _patterns(imaging),
         "Time courses": _timecourses(imaging),
@@ -72,10 +75,14 @@ def imaging_sections(imaging: Imaging, atlas: Atlas, settings: GroupSettings) ->
 
 def _findings(imaging: Imaging) -> Iterator[Block]:
     results, featured = imaging.results, imaging.featured
-    yield f"{imaging.n_included} of {len(imaging.reports)} finished participants are included."
+    if "pairs" in imaging.choices and imaging.choices["behaviour"].cv_loss.notna().any():
+        yield choices_sentence(imaging.choices["behaviour"], imaging.choices["pairs"])
     if results.ranking.model.nunique() > 1:
         yield _verdict_sentence(results)
-    yield f"Effects below are those of the model {featured.model}, {featured.reason}."
+    yield (
+        f"Effects below are those of the model {featured.model}, {featured.reason}. They rest on "
+        f"{imaging.quality.included.sum()} of {len(imaging.quality)} finished participants."
+    )
     rows = imaging.of_featured(results.rois)
     encodes = [
         (roi, own.n_subjects.max(), _encodes(own)) for roi, own in rows.groupby("roi", sort=False)
@@ -142,19 +149,38 @@ def _verdict_sentence(results: RegionResults) -> str:
         f"Across the brain, {best} ranks first in fitting BOLD, and is the best model in "
         f"{ranks.n_best[best]:g} of {ranks.n[best]} people."
     )
+    return sentence + _whom_it_beats(leads, ranks.index.drop(best))
+
+
+def choices_sentence(models: pd.DataFrame, pairs: pd.DataFrame) -> str:
+    """From the behavioural comparison, and its tests of every pair of models."""
+    best = models.set_index("model").cv_loss.idxmin()
+    leads = {}
+    for row in pairs.assign(p=holm(pairs.p_wilcoxon)).to_dict("records"):
+        order = (row["model"], row["baseline"])
+        ahead, behind = order[::-1] if row["median_difference"] > 0 else order
+        if ahead == best:
+            leads[behind] = row["p"]
+    sentence = f"In behaviour, {best} predicts held-out choices best."
+    return sentence + _whom_it_beats(leads, models.model[models.model != best])
+
+
+def _whom_it_beats(leads: Mapping[str, float], rivals: Iterable[str]) -> str:
     if np.isnan(list(leads.values())).all():
-        return sentence
+        return ""
     beaten = [f"{model} (p = {p:.2g})" for model, p in leads.items() if p < _ALPHA]
-    others = [m for m in ranks.index if m != best and not leads.get(m, 1) < _ALPHA]
-    if beaten:
-        sentence += f" It fits better than {' and '.join(beaten)}, corrected for all pairs."
-    if others:
-        sentence += f" The data do not tell it apart from {' or '.join(others)}."
-    return sentence
+    others = [model for model in rivals if not leads.get(model, 1) < _ALPHA]
+    wins = f" It fits better than {_listed(beaten, 'and')}, corrected for all pairs."
+    ties = f" It is not shown to be better than {_listed(others, 'or')}."
+    return wins * bool(beaten) + ties * bool(others)
+
+
+def _listed(items: list[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _drawn(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table.contrast.isin(table.contrast.unique()[:_MOST_CONTRASTS_DRAWN])]
+    return table[table.contrast.isin(table.contrast.unique()[:MOST_CONTRASTS_SHOWN])]
 
 
 def _rois(imaging: Imaging, atlas: Atlas) -> Iterator[Block]:
@@ -167,7 +193,7 @@ def _rois(imaging: Imaging, atlas: Atlas) -> Iterator[Block]:
         figures.roi_figure(_drawn(rows), imaging.of_featured(results.roi_people), atlas),
         "As the paper's Fig. 6c, from unsmoothed data. Lines are group effects, bars their 95% "
         "intervals, and dots people's estimates, which the model shrinks towards the group. Stars "
-        f"mark corrected p < 0.05, 0.01, 0.001. Up to {_MOST_CONTRASTS_DRAWN} contrasts are shown.",
+        f"mark corrected p < 0.05, 0.01, 0.001. Up to {MOST_CONTRASTS_SHOWN} contrasts are shown.",
     )
     smoothed = imaging.of_featured(results.smoothed_rois).set_index(["roi", "contrast"])
     paper = smoothed[["estimate", "p_wald"]].add_prefix("paper_")
@@ -186,17 +212,17 @@ def _rois(imaging: Imaging, atlas: Atlas) -> Iterator[Block]:
         )
 
 
-def _maps(imaging: Imaging, settings: GroupSettings) -> Iterator[Block]:
+def _maps(imaging: Imaging, atlas: Atlas, settings: GroupSettings) -> Iterator[Block]:
     if not imaging.views:
         return
-    views = dict(list(imaging.views.items())[:_MOST_CONTRASTS_DRAWN])
     yield Plot(
         "maps",
-        figures.maps_figure(views, settings.cluster_z),
+        figures.maps_figure(imaging.views, settings.cluster_z),
         "As the paper's Fig. 6a and b, cut through each map's largest cluster, if any. Colour "
         f"fades below |z| = {settings.cluster_z:g}. Only outlined clusters survive correction at "
         f"p ≤ {settings.cluster_p:g}. Pale tissue was not tested. Left is on the left.",
     )
+    yield viewer({contrast: view.image for contrast, view in imaging.views.items()}, atlas)
     clusters = imaging.of_featured(imaging.clusters).drop(columns=["model", "n_voxels", "sign"])
     if clusters.empty:
         yield "No cluster is reported for this model."
@@ -253,7 +279,7 @@ def _patterns(imaging: Imaging) -> Iterator[Block]:
         return
     found = rsa.roi[(rsa.p_bonferroni < _ALPHA) & (rsa.tau > 0)]
     if rsa.p.notna().any():
-        yield f"Patterns covary with sampling duration in: {', '.join(found) or 'no ROI tested'}."
+        yield f"Patterns covary with sampling duration in: {', '.join(found) or 'none of the ROIs'}."
     patterns = max(example.patterns, key=lambda p: np.isfinite(p).sum(), default=np.empty((0, 0)))
     yield Plot(
         "rsa",
@@ -289,6 +315,9 @@ def _participants(imaging: Imaging) -> Iterator[Block]:
     else:
         caption = "Who was left out, and why. Rows with no run apply to all of a person's runs."
         yield Table(imaging.excluded, caption, links)
-    left_out = set(imaging.excluded.subject[imaging.excluded.region.isna()])
-    people = [(label, label not in left_out) for label in links]
-    yield Table(pd.DataFrame(people, columns=["participant", "included"]), "Their reports.", links)
+    yield Table(
+        imaging.quality.rename(columns=lambda name: name.removeprefix("coverage_")).round(3),
+        "Each person's quality, with a link to their report. registration_ratio is their worst "
+        "step's score over the group's median. Each ROI has the share that their worst run covers.",
+        links,
+    )

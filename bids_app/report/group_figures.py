@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,6 +15,8 @@ from scipy import ndimage
 
 from bids_app.atlas import Atlas
 
+MOST_CONTRASTS_SHOWN = 10
+
 _COLOURS = {"VTA": "#e8820c", "SN": "#2a9d55", "DRN": "#8659c4", "LC": "#2877c9", "VSN": "#dd5f9f"}
 _OTHER, _PAPER = "#4d5966", "#b5482f"
 _Z_RANGE = 5
@@ -22,8 +25,9 @@ _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 
 @dataclass(frozen=True)
 class MapView:
-    """Sagittal, coronal and axial cuts through one point, so that no whole map need be kept."""
+    """A z map, and its sagittal, coronal and axial cuts through one point."""
 
+    image: nib.Nifti1Image
     centre_mm: np.ndarray
     template: list[np.ndarray]
     z: list[np.ndarray]
@@ -40,7 +44,7 @@ class MapView:
             places = np.moveaxis(apply_affine(to_template, np.moveaxis(voxels, 0, -1)), -1, 0)
             template.append(ndimage.map_coordinates(np.asarray(atlas.t1w.dataobj), places, order=0))
         cuts = ([np.moveaxis(v, a, 0)[ijk[a]].copy() for a in range(3)] for v in (z, surviving))
-        return cls(apply_affine(affine, ijk), template, *cuts)
+        return cls(nib.Nifti1Image(z, affine), apply_affine(affine, ijk), template, *cuts)
 
 
 def maps_figure(views: Mapping[str, MapView], threshold: float) -> Figure:
@@ -155,7 +159,7 @@ def timecourse_figure(curves: pd.DataFrame) -> Figure:
             axes.fill_between(rows.lag_s, *band, color=colour, alpha=0.15, lw=0)
         axes.axhline(0, color="grey", lw=0.6), axes.axvline(0, color="grey", lw=0.6)
         axes.set_title(roi, size=10), axes.locator_params(nbins=4)
-    figure.legend(lines.values(), lines, loc="outside upper center", ncols=8, frameon=False)
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=5, frameon=False)
     figure.supxlabel("Seconds since the event", size=10)
     figure.supylabel("Signal change (% per second of event)", size=10)
     return figure

@@ -1,6 +1,8 @@
 """One task's imaging results at the group level, from the participants' files to the group's."""
 
 import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -25,14 +27,21 @@ from bids_app.workflows.group_maps import write_group_maps
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Plan:
+    design: GroupDesign  # of the people who are included
+    excluded: pd.DataFrame
+    quality: pd.DataFrame  # of every finished person, by label
+
+
 def plan_task(
     task: str,
     people: list[Finished],
     cohort: Cohort,
     participants: pd.DataFrame | None,
     settings: GroupSettings,
-) -> tuple[GroupDesign, pd.DataFrame]:
-    """The design of those who are included, and the table of those who are not."""
+) -> Plan:
+    """Decide who is included, from their records alone."""
     labels = {person.label for person in people}
     elsewhere = {
         p.label: "No results for this task." for p in cohort.people if p.label not in labels
@@ -45,21 +54,21 @@ def plan_task(
         excluded = excluded_people(quality, table, settings.model_copy(update={"exclude": exclude}))
         design = group_design(list(quality.index.drop(excluded.subject)), table, settings)
     missing = pd.DataFrame(absent.items(), columns=["subject", "reason"])
-    return design, pd.concat([excluded, missing], ignore_index=True)
+    return Plan(design, pd.concat([excluded, missing], ignore_index=True), quality)
 
 
 def write_imaging(
     task: str,
     people: list[Finished],
-    design: GroupDesign,
-    excluded: pd.DataFrame,
+    plan: Plan,
     atlas: Atlas,
     settings: GroupSettings,
     seed: int,
     prefix: names.Prefix,
-    choices: pd.DataFrame | None = None,
+    choices: Mapping[str, pd.DataFrame],
 ) -> Imaging:
-    """Write one task's imaging tables and maps. `choices` is the behavioural comparison."""
+    """Write one task's imaging tables and maps. `choices` are the behavioural tables, if any."""
+    design = plan.design
     included = [person for person in people if person.label in design.matrix.index]
     log.info("Task %s: ROI statistics for %d of %d people", task, len(included), len(people))
     example = _summary(included[0], included[0].record.tasks[task].runs[0])
@@ -73,20 +82,25 @@ def write_imaging(
         settings,
         seed,
     )
-    excluded = pd.concat([excluded, results.uncovered], ignore_index=True)
-    featured = feature_model(results.ranking, choices)
+    excluded = pd.concat([plan.excluded, results.uncovered], ignore_index=True)
+    quality = plan.quality.join(results.least_coverage.add_prefix("coverage_"))
+    quality.insert(0, "included", quality.index.isin(design.matrix.index))
+    quality = quality.reset_index(names="subject")
+    featured = feature_model(results.ranking, choices.get("behaviour"))
     maps = write_group_maps(task, included, design, atlas, settings, seed, prefix, featured.model)
     notes = (*design.notes, *results.notes, *maps.notes)
     for note in notes:
         log.warning(note)
     extra = {"Participants": list(design.matrix.index), "Notes": notes}
     extra_settings = {"Settings": settings.model_dump(), "RandomSeed": seed}
-    for (suffix, desc), (table, described) in _tables(results, maps.clusters, excluded).items():
+    tables = _tables(results, maps.clusters, excluded, quality)
+    for (suffix, desc), (table, described) in tables.items():
         path = prefix.file(f"{suffix}.tsv", **({"desc": desc} if desc else {}))
         write_table(path, table, described, **extra, **extra_settings)
     return Imaging(
         reports={person.label: names.report(person.label).as_posix() for person in people},
-        n_included=len(included),
+        quality=quality,
+        choices=choices,
         featured=featured,
         results=results,
         clusters=maps.clusters,
@@ -98,7 +112,7 @@ def write_imaging(
 
 
 def _tables(
-    results: RegionResults, clusters: pd.DataFrame, excluded: pd.DataFrame
+    results: RegionResults, clusters: pd.DataFrame, excluded: pd.DataFrame, quality: pd.DataFrame
 ) -> dict[tuple[str, str], tuple[pd.DataFrame, dict[str, str]]]:
     """By suffix and `desc`. A table that does not apply keeps its header, for scripts' sake."""
     return {
@@ -116,6 +130,7 @@ def _tables(
         ("timecourses", ""): (results.timecourses, columns.TIMECOURSES),
         ("clusters", ""): (clusters, columns.CLUSTERS),
         ("exclusions", ""): (excluded, columns.EXCLUSIONS),
+        ("quality", ""): (quality, dict.fromkeys(quality, columns.COVERAGE) | columns.QUALITY),
     }
 
 

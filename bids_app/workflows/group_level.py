@@ -42,10 +42,9 @@ def analyse_group(
         prefix = names.of_group(task)
         prefix = replace(prefix, folder=folder / prefix.folder)
         report = _write_behaviour(task, people, study, participants, seed, prefix, n_jobs)
-        design, excluded = plans[task]
-        choices = report.tables.get("behaviour") if report else None
+        choices = report.tables if report else {}
         imaging = write_imaging(
-            task, people, design, excluded, atlas, study.group, seed, prefix, choices
+            task, people, plans[task], atlas, study.group, seed, prefix, choices
         )
         own = [*imaging_sections(imaging, atlas, study.group), *(report.sections if report else ())]
         sections += [section.within(f"task-{task}") for section in own] if len(tasks) > 1 else own

@@ -20,7 +20,7 @@ from bids_app.group.design import MEAN, GroupDesign
 from bids_app.group.maps import GroupMaps, analyse_maps
 from bids_app.group.settings import GroupSettings
 from bids_app.nifti import save_image
-from bids_app.report.group_figures import MapView
+from bids_app.report.group_figures import MOST_CONTRASTS_SHOWN, MapView
 from bids_app.series import unpack
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ _STATISTICS = {
 @dataclass(frozen=True)
 class MapResults:
     clusters: pd.DataFrame
-    views: dict[str, MapView]  # by contrast, of the featured model
+    views: dict[str, MapView]  # by contrast: the first few of the featured model
     notes: tuple[str, ...]
 
 
@@ -59,8 +59,9 @@ def write_group_maps(
                 owners.setdefault((model, contrast), []).append(person)
     names.check_labels(design.contrasts.index, "group term")
     rows, views, notes = [], {}, []
-    for k, (model, contrast) in enumerate(owners, 1):
-        log.info("Task %s: group map %d of %d (%s, %s)", task, k, len(owners), model, contrast)
+    for model, contrast in owners:
+        if (model, contrast) == next(name for name in owners if name[0] == model):
+            log.info("Task %s: group maps of %s", task, model)
         grid = owners[model, contrast][0].combined_map(task, model, contrast, "effect")
         volumes = _volumes(task, people, model, contrast, grid)
         maps = analyse_maps(volumes, design, settings, seed)
@@ -68,7 +69,8 @@ def write_group_maps(
         for term, clusters in maps.clusters.items():
             found = cluster_rows(clusters, grid.affine, atlas)
             rows += [row | {"model": model, "contrast": contrast, "term": term} for row in found]
-        if model == featured_model and "z" in maps.values.get(MEAN, {}):
+        shown = model == featured_model and len(views) < MOST_CONTRASTS_SHOWN
+        if shown and "z" in maps.values.get(MEAN, {}):
             views[contrast] = _view(maps, grid.affine, atlas)
         notes += maps.notes
     return MapResults(

@@ -114,7 +114,7 @@ def test_a_time_course_peaks_after_its_events(group):
 
 def test_every_output_has_a_sidecar_that_describes_it(group):
     tables = list((group / "group").glob("*.tsv"))
-    assert len(tables) == 14
+    assert len(tables) == 15
     for path in tables:
         sidecar = json.loads(path.with_suffix(".json").read_text())
         assert all(sidecar[name]["Description"] for name in pd.read_csv(path, sep="\t"))
@@ -175,6 +175,9 @@ def test_groups_exclusions_and_partial_coverage(scans, tmp_path):
         ("99", "all", "Registration failed."),
         *[("03", "SN", "coverage")] * 2,
     ]
+    quality = table(tmp_path, "quality").set_index("subject")
+    assert list(quality.index[~quality.included]) == ["09"] and quality.mean_fd_mm["09"] == 2
+    assert quality.coverage_VTA["03"] == 0.5
     rois = table(tmp_path, "rois")
     assert rois.groupby("roi").n_subjects.max().to_dict() == {"VTA": 9, "SN": 8, "LC": 9, "ACC": 0}
     assert rois.estimate[rois.roi == "ACC"].isna().all()

@@ -1,0 +1,26 @@
+import numpy as np
+import pandas as pd
+
+import behaviour
+from bids_app.report.group import choices_sentence, feature_model
+
+RANKING = pd.DataFrame({"region": "brain", "model": ["ucb", "ann"], "mean_rank": [1.2, 1.8]})
+
+
+def test_behaviour_chooses_the_model_shown_unless_a_candidate_has_no_fit():
+    choices = pd.DataFrame({"model": ["ucb", "ann", "thompson"], "cv_loss": [0.4, 0.3, 0.2]})
+    assert feature_model(RANKING, choices).model == "ann"
+    assert feature_model(RANKING, choices[choices.model != "ucb"]).model == "ucb"
+    assert feature_model(RANKING, None).model == "ucb"
+
+
+def test_the_behavioural_winner_beats_only_those_it_beats_after_correction():
+    wobble = 0.01 * np.resize([1, -1], 10) * np.arange(1, 11) + 0.001
+    losses = pd.DataFrame({"linear": 0.6 + wobble / 3, "symbolic": 0.3, "ann": 0.31 + wobble})
+    fits = losses.reset_index(names="subject").melt("subject", None, "model", "cv_loss")
+    fits["n_choices"] = 100
+    sentence = choices_sentence(behaviour.compare(fits), behaviour.compare_pairs(fits))
+    assert sentence == (
+        "In behaviour, symbolic predicts held-out choices best. It fits better than linear "
+        "(p = 0.0059), corrected for all pairs. It is not shown to be better than ann."
+    )
