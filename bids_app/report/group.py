@@ -277,9 +277,9 @@ def _patterns(imaging: Imaging) -> Iterator[Block]:
     rsa, example = imaging.results.rsa, imaging.example
     if rsa.empty:
         return
-    found = rsa.roi[(rsa.p_bonferroni < _ALPHA) & (rsa.tau > 0)]
+    found = ", ".join(rsa.roi[(rsa.p_bonferroni < _ALPHA) & (rsa.tau > 0)]) or "none of the ROIs"
     if rsa.p.notna().any():
-        yield f"Patterns covary with sampling duration in: {', '.join(found) or 'none of the ROIs'}."
+        yield f"Patterns covary with sampling duration in {found}."
     patterns = max(example.patterns, key=lambda p: np.isfinite(p).sum(), default=np.empty((0, 0)))
     yield Plot(
         "rsa",
