@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import logging
 import sys
 from collections.abc import Callable
@@ -41,6 +42,8 @@ def as_input_error(error: BaseException) -> InputError | None:
 
 def run_command(command: Callable[[], object]) -> int:
     """Run a command with its log on the terminal, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(asctime)s  %(message)s", datefmt="%H:%M:%S")
     for package in ("behaviour", "bids_app"):
         logging.getLogger(package).setLevel(logging.INFO)

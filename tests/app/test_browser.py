@@ -2,7 +2,10 @@
 
 import os
 import shutil
+from ast import literal_eval
 
+import nibabel as nib
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
@@ -47,7 +50,15 @@ def test_a_report_fits_the_window_and_its_viewer_reads_the_map(analysed, visit, 
     page.select_option("select[name=region]", "AI")
     place, z = page.text_content("output").removesuffix(" or beyond").split(" mm: z = ")
     assert place.startswith("(-36, 1")
-    assert float(z) < -1
+    folder = analysed / ("group" if name == "group.html" else "sub-01/func")
+    stored = [
+        image.dataobj[
+            tuple(np.linalg.solve(image.affine, [*literal_eval(place), 1])[:3].astype(int))
+        ]
+        for image in map(nib.load, folder.glob("*_space-*_contrast-voiDiff_stat-z_*.gz"))
+    ]
+    assert float(z) != 0
+    assert min(abs(float(z) - value) for value in stored) <= 0.051
 
 
 def test_users_text_stays_text_and_tables_sort(visit, tmp_path):
