@@ -59,7 +59,7 @@ def compare_pairs(fits: pd.DataFrame) -> pd.DataFrame:
 def compare_groups(
     parameters: pd.DataFrame, participants: pd.DataFrame, column: str
 ) -> pd.DataFrame:
-    """Kruskal-Wallis tests of each parameter between the groups in one column of participants.tsv."""
+    """Kruskal-Wallis tests of each parameter between the groups in a column of participants.tsv."""
     free = with_subject(parameters[parameters.status != "held"])
     free = free.assign(group=groups_of(free.subject, participants, column))
     rows = []

@@ -6,6 +6,7 @@ import numpy as np
 
 from behaviour.likelihood import cross_entropy
 from behaviour.model import Estimate, Model
+from behaviour.problems import refuse
 from behaviour.task import Task
 from behaviour.uncertainty import Posterior, laplace
 
@@ -43,6 +44,12 @@ def fit_person(model: Model, task: Task, seed: int) -> Fit:
     held_out = held_out_masks(task)
     subsets = np.vstack([task.scored, task.scored & ~held_out])
     whole, *folds = model.estimate(task, subsets, seed)
+    if not np.isfinite(choice_losses(whole, task)[task.scored]).all():
+        raise refuse(
+            f"The model {model.name} is undefined on some choices, at every starting point tried.",
+            "Look for a log or root of a negative number or a division by zero, or give `priors` "
+            "whose centres lie where the formula is defined.",
+        )
     unseen = [choice_losses(fold, task)[mask] for fold, mask in zip(folds, held_out, strict=True)]
     likelihood = whole.model.likelihood(task, whole.space)
     posterior = laplace(likelihood, whole.point, task.scored, whole.rivals)

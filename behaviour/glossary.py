@@ -57,7 +57,8 @@ COLUMNS = {
     "n_not_identified": "People with a parameter that their choices do not determine.",
     "grouping": "The column of participants.tsv.",
     "medians": "Each group's median estimate and size.",
-    "p": "Two-sided p value: Wald for regressions, Kruskal-Wallis for groups.",
+    "p": "Two-sided p value: t over people for regressions, Kruskal-Wallis for groups.",
+    "p_wald": "The paper's two-sided Wald p value, which is too small with few people.",
     "p_bonferroni": "p times the number of the model's free parameters.",
     # Equations
     "part": "stay or switch on later visits; first_stay or first_switch on first visits.",

@@ -1,4 +1,4 @@
-"""The cross-entropy of choices under a softmax, and its derivatives, for many candidates at once."""
+"""The cross-entropy of choices under a softmax, and its derivatives, for many points at once."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ _MAX_SEPARATED_SE = 50.0
 
 @dataclass(frozen=True)
 class MixedFit:
-    """`table` has term, estimate, se, z, p and sd_between; `people` has each one's coefficients."""
+    """`table` has term, estimate, se, z, p, p_wald and sd_between; `people`, their coefficients."""
 
     table: pd.DataFrame
     people: pd.DataFrame
@@ -114,7 +114,11 @@ def fit_mixed(design: pd.DataFrame, y: pd.Series, person: pd.Series, family: Fam
     fixed = covariance[: problem.size, : problem.size]
     estimate, se = to_terms @ beta, np.sqrt(np.diag(to_terms @ fixed @ to_terms.T))
     table = pd.DataFrame({"term": design.columns, "estimate": estimate, "se": se})
-    table = table.assign(z=estimate / se, p=2 * stats.norm.sf(np.abs(estimate / se)))
+    z, degrees = np.abs(estimate / se), len(rows) - 1
+    # Wald's test takes the variance between people as known, and rejects too often. This undoes
+    # that variance's maximum-likelihood bias and refers to t, as a test on people's slopes would.
+    p = 2 * stats.t.sf(z * np.sqrt(degrees / len(rows)), degrees)
+    table = table.assign(z=estimate / se, p=p, p_wald=2 * stats.norm.sf(z))
     people = (beta + problem.modes @ factor.T) @ to_terms.T
     at_optimum = 0.5 * gradient @ covariance @ gradient < _CONVERGED_NATS
     return MixedFit(

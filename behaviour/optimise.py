@@ -35,7 +35,9 @@ def find_modes(likelihood: Likelihood, subsets: np.ndarray, seed: int) -> list[M
     draws = _draw_starts(likelihood, np.random.default_rng(seed))
     losses = likelihood.each_loss(draws)
     scores = np.array([losses[:, subset].sum(axis=1) for subset in subsets])
-    starts = draws[np.argsort(scores + likelihood.penalty(draws), axis=1)[:, :_STARTS]]
+    # The best of each batch of draws: the best overall would often share one basin.
+    batches = (scores + likelihood.penalty(draws)).reshape(len(subsets), _STARTS, -1)
+    starts = draws[batches.argmin(axis=2) + np.arange(0, _DRAWS, _DRAWS // _STARTS)]
     masks = np.repeat(subsets, _STARTS, axis=0)
     points, cost, _ = descend(likelihood, np.concatenate(starts), masks, _RACE_STEPS)
     cost = cost.reshape(-1, _STARTS)

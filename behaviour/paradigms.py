@@ -10,11 +10,14 @@ import pandas as pd
 
 from behaviour.bandit import trials as bandit_trials
 from behaviour.bandit.learner import is_bernoulli
+from behaviour.bandit.task import BanditTask
 from behaviour.catalogue import find_model
 from behaviour.dots import checks as dot_checks
 from behaviour.dots import trials as dot_trials
+from behaviour.dots.beliefs import DotTask
 from behaviour.layout import numbers
-from behaviour.model import Model
+from behaviour.model import Model, VoiModel
+from behaviour.parameters import Parameter
 from behaviour.problems import InputError, Problem, collecting, refuse
 from behaviour.settings import BehaviourSettings
 from behaviour.symbolic.engines import NO_PYSR
@@ -29,6 +32,7 @@ class Paradigm(ABC):
     name: str
     #: The trial-wise columns that a model gives a GLM.
     modulators: tuple[str, ...]
+    task_parameters: tuple[Parameter, ...]
 
     @property
     @abstractmethod
@@ -42,7 +46,7 @@ class Paradigm(ABC):
     def read(
         self, table: pd.DataFrame, settings: BehaviourSettings
     ) -> tuple[Mapping[str, Task], list[str]]:
-        """Each `subject`'s task, whose `rows` are positions in `table`; and notes on the reading."""
+        """Each `subject`'s task, whose `rows` are positions in `table`, and any notes."""
 
     @abstractmethod
     def annotate(
@@ -79,10 +83,18 @@ class Paradigm(ABC):
     def _check_model(self, model: Model) -> None:
         if self.name not in model.paradigms:
             raise refuse(f"{model.name} is not a model of the {self.name} task.", "Leave it out.")
+        ours = [each.name for each in self.task_parameters]
+        own = model.parameters if isinstance(model, VoiModel) else ()
+        if clash := [each.name for each in own if each.name in ours]:
+            raise refuse(
+                f"{model.name} has a parameter {clash[0]}, and so has the task's cognitive model.",
+                f"Give it a name other than: {', '.join(ours)}.",
+            )
 
 
 class Dots(Paradigm):
     name = "dots"
+    task_parameters = DotTask.parameters
     modulators = ("voi_stay", "voi_switch", "mu_attended", "mu_unattended")
     default_models = ("linear", "ucb", "ann", "symbolic")
 
@@ -109,6 +121,7 @@ class Bandit(Paradigm):
     bernoulli: bool
 
     name = "bandit"
+    task_parameters = BanditTask.parameters
     modulators = ("voi", "value", "rpe")
 
     @property

@@ -47,8 +47,7 @@ def grid() -> pd.DataFrame:
 def is_exact(found: Equation, truth: Equation, x: pd.DataFrame) -> bool:
     """Refitted without noise, the form gives the truth, and has at most two more nodes."""
     y = truth.predict(x)
-    columns = {name: x[name].to_numpy() for name in x}
-    refitted = Pool(columns, y, np.full(len(y), 1 / len(y)), found.variables).add(found.filled())
+    refitted = Pool.of(x, y, np.ones(len(y))).add(found.filled())
     return bool(refitted and refitted.mse < 1e-8 * y.var() and found.size <= truth.size + 2)
 
 

@@ -67,7 +67,7 @@ class BanditTask(Task):
         return by_arm[..., self.order, np.arange(len(self.arm))]
 
     def modulators(self, voi: np.ndarray, value: np.ndarray) -> dict[str, np.ndarray]:
-        """The chosen option's entries of two arrays (options, choices), and its prediction error."""
+        """The chosen option's entries of arrays (options, choices), and its prediction error."""
         taken = self.chosen, np.arange(len(self.arm))
         return {"voi": voi[taken], "value": value[taken], "rpe": self.reward - value[taken]}
 

@@ -32,7 +32,7 @@ def _none() -> np.ndarray:
 
 @dataclass
 class DotTask(Task):
-    """The reveals of two-option trials. A simulation, which has no choices yet, gives `seen` alone."""
+    """The reveals of two-option trials. A simulation, with no choices yet, gives `seen` alone."""
 
     parameters = (
         Parameter("omega", 0.5, 1.5, "unit"),

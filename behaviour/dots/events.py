@@ -85,7 +85,7 @@ def _third_looks_best(last: pd.DataFrame, trials: Trials, rng: np.random.Generat
 def _rewards(
     trials: Trials, choice: np.ndarray, three_options: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The best patch always wins and the worst never; the middle one of three wins half the time."""
+    """The best patch always wins and the worst never; the middle of three wins half the time."""
     beaten = trials.red_share < trials.red_share[np.arange(len(choice)), choice, None]
     chance = np.where(three_options, beaten.sum(axis=1) / 2, beaten[:, :2].sum(axis=1))
     return rng.random(len(choice)) < chance

@@ -28,7 +28,7 @@ def leave_one_feature_out(task: DotTask, seed: int) -> dict[str, float]:
 def _losses(
     task: DotTask, hybrid: Estimate, kept: np.ndarray, subset: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Train a network on the `kept` features, under the cognitive parameters of the fold's hybrid."""
+    """Train a network on the `kept` features, with the fold's own cognitive parameters."""
     values = hybrid.values
     state = task.beliefs(values).stay
     n = np.vstack([state.n_attended, state.n_unattended]) / N_DOTS

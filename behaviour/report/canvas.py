@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy import stats
 
 STAY_COLOUR, SWITCH_COLOUR, SELECT_COLOUR = "#16407a", "#5fb0d0", "#d9559a"
 
@@ -23,6 +24,13 @@ def panels(
         for axis in each.xaxis, each.yaxis:  # ticks are most of the time that drawing takes
             axis.set_major_locator(MaxNLocator(4))
     return figure, axes
+
+
+def intervals(axes: Axes, centre: Any, se: Any, n_people: int) -> None:
+    """A 95% t interval behind each row of `strips`."""
+    half = np.nan_to_num(stats.t.isf(0.025, n_people - 1) * se)
+    axes.barh(range(len(half)), 2 * half, left=centre - half, color="0.85")
+    axes.axvline(0, color="0.5", lw=0.8)
 
 
 def strips(

@@ -82,7 +82,8 @@ def _surfaces(discovery: Discovery) -> Plot:
 
 def symbolic_beside_network(fitted: Fitted) -> list[Plot]:
     network, symbolic = (
-        with_subject(fitted.results.trialwise[name]) for name in ("ann", "symbolic")
+        with_subject(fitted.results.trialwise[name]).reset_index(drop=True)
+        for name in ("ann", "symbolic")
     )
     correlations = {}
     for action in ("stay", "switch"):
@@ -118,5 +119,5 @@ def _example(network: pd.DataFrame, symbolic: pd.DataFrame) -> Plot:
             )
         panel.axline((0.3, 0.3), slope=1, color="0.6", lw=0.8)
         panel.set(title=f"{visit} visits", xlabel="Network", ylabel="Symbolic")
-    caption = f"Values of staying (dark) and switching (light) in the states that {who or 'one person'} visited."
+    caption = f"Values of staying (dark) and of switching (light) for person {who}."
     return Plot("symbolicExample", figure, caption)

@@ -15,7 +15,7 @@ from behaviour.dots.features import FEATURES, leave_one_feature_out
 from behaviour.page import Block, Notice, Plot, Section, Table
 from behaviour.problems import refuse
 from behaviour.report import surfaces
-from behaviour.report.canvas import panels, strips
+from behaviour.report.canvas import intervals, panels, strips
 from behaviour.report.equations import discovery_report, symbolic_beside_network
 from behaviour.report.fitted import Fitted
 from behaviour.report.person import fit_warnings
@@ -128,12 +128,10 @@ def _features(fitted: Fitted, seed: int, n_jobs: int) -> Report:
     work = (delayed(leave_one_feature_out)(task, seed) for task in fitted.tasks.values())
     rises = pd.DataFrame(Parallel(n_jobs)(work), pd.Index(list(fitted.tasks), name="subject"))
     figure, axes = panels(1, 1, (6.0, 3.0))
-    half = 1.96 * rises.sem().fillna(0)
-    axes[0, 0].barh(range(len(FEATURES)), 2 * half, left=rises.mean() - half, color="0.85")
+    intervals(axes[0, 0], rises.mean(), rises.sem(), len(rises))
     strips(axes[0, 0], list(rises.to_numpy().T), FEATURES)
-    axes[0, 0].axvline(0, color="0.6", lw=0.8)
     axes[0, 0].set_xlabel("Rise in held-out loss without the feature (nats per choice)")
-    plot = Plot("featureSelection", figure, "Each person, and the mean ± 1.96 standard errors.")
+    plot = Plot("featureSelection", figure, "Each person, and the mean's 95% interval.")
     table = rises.reset_index().melt("subject", var_name="feature", value_name="loss_increase")
     return Report([Section("Which inputs the network needs", [plot])], {"features": table})
 

@@ -37,7 +37,8 @@ def fit_warnings(results: Results) -> list[Notice]:
     if len(loose):
         warnings.append(
             "The choices do not determine these parameters, so their estimates lean on the priors "
-            f"and should not be interpreted (losses stay valid): {_listed(loose, ['model', 'parameter'])}."
+            f"and should not be interpreted (losses stay valid): "
+            f"{_listed(loose, ['model', 'parameter'])}."
         )
     return [Notice(text) for text in warnings]
 

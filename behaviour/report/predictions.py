@@ -54,7 +54,7 @@ def _replays(fitted: Fitted, seed: int) -> Report:
         ),
         Table(means.groupby("agent", sort=False).mean().reset_index(), "Means over trials."),
     ]
-    return Report([Section(_TITLE, blocks)], {"predictions": means.reset_index()})
+    return Report([Section(_TITLE, blocks)], {"replay": means.reset_index()})
 
 
 def _switch_rates(fitted: Fitted) -> Report:

@@ -1,4 +1,4 @@
-"""How people sample, beside the optimal agent (Fig. 2a, b) and in regressions (Extended Data Fig. 4)."""
+"""People beside the optimal agent (Fig. 2a, b), and in regressions (Extended Data Fig. 4)."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ from behaviour.dots.summaries import score, steps_of, summarise_trials
 from behaviour.layout import numbers, words
 from behaviour.mixed import MixedFit
 from behaviour.page import Block, Notice, Plot, Section, Table
-from behaviour.report.canvas import STAY_COLOUR, SWITCH_COLOUR, panels, strips
+from behaviour.report.canvas import STAY_COLOUR, SWITCH_COLOUR, intervals, panels, strips
 from behaviour.report.fitted import Fitted
 from behaviour.report.report import Report
 from behaviour.results import with_subject
@@ -49,8 +49,8 @@ def optimal_report(settings: OptimalSettings, seed: int, fitted: Fitted | None =
         panel.set_xticks(range(3), names)
         panel.set(xlabel=label, ylabel="Samples in a trial", xlim=(-0.6, 2.6))
     caption = (
-        f"Dots are people. Stars are the agent that is optimal when a sample costs {costs.stay:.3g} "
-        f"of a reward and a switch {costs.switch:.3g}; other costs give another optimum."
+        f"Dots are people. Stars are the agent that is optimal when a sample costs "
+        f"{costs.stay:.3g} of a reward and a switch {costs.switch:.3g}."
     )
     section = Section("Sampling and the optimal policy", [Plot("sampling", figure, caption)])
     return Report([section], {"optimal": ideal.mean().to_frame().T})
@@ -62,7 +62,7 @@ def _people(fitted: Fitted) -> dict[str, pd.DataFrame]:
 
 def _rewards(fitted: Fitted) -> pd.Series | None:
     """Each person's mean reward on two-option trials, if the events hold rewards."""
-    events = with_subject(fitted.events)
+    events = with_subject(fitted.events).reset_index(drop=True)
     if "reward" not in events or events.reward.isna().all():
         return None
     trial = [events[name] for name in ("subject", "run", "trial") if name in events]
@@ -95,8 +95,8 @@ def regression_report(fitted: Fitted, shown: str) -> Report:
     if drawn := {name: fit for (name, model), fit in fits.items() if model == shown}:
         blocks.append(_coefficients(drawn, shown))
     caption = (
-        "Every coefficient varies between people. Tests are Wald's, which are liberal with few "
-        "people. The VoI was fitted to these same choices, so its terms describe and do not test it."
+        "Every coefficient varies between people. p_wald is the paper's test, which is liberal. "
+        "The VoI was fitted to these same choices, so its terms describe them and are not tests."
     )
     blocks.append(Table(table[table.model.isin([shown, "none"])], caption))
     return Report([Section("Regressions", blocks)], {"regressions": table}, tuple(notes))
@@ -112,10 +112,9 @@ def _coefficients(fits: Mapping[str, MixedFit], model: str) -> Plot:
     figure, axes = panels(1, len(fits), (4.0, 3.0))
     for (name, fit), panel in zip(fits.items(), axes[0], strict=True):
         terms = fit.table[1:]
-        half = 1.96 * terms.se
-        panel.barh(range(len(terms)), 2 * half, left=terms.estimate - half, color="0.85")
+        count = len(fit.people)
+        intervals(panel, terms.estimate, terms.se * np.sqrt(count / (count - 1)), count)
         strips(panel, [fit.people[term] for term in terms.term], list(terms.term))
-        panel.axvline(0, color="0.5", lw=0.8)
         panel.set(title=name, xlabel="Log odds")
     caption = f"With VoI from {model}: each person's coefficient, and the group's 95% interval."
     return Plot("regressions", figure, caption)

@@ -14,17 +14,14 @@ from behaviour.results import Results, with_subject
 from behaviour.settings import BehaviourSettings, DiscoverySettings, FormulaSettings
 from behaviour.symbolic.equation import Equation, as_text
 from behaviour.symbolic.scoring import Trial, as_parameters
-from behaviour.symbolic.search import find_equation, near_front
+from behaviour.symbolic.search import find_equation
+from behaviour.symbolic.selection import Contest
+from behaviour.symbolic.simplify import Pool
 from behaviour.symbolic.target import COUNTS, Part, Person, mean_surface, parts_of
 from behaviour.voi.formula import Formula
 from behaviour.voi.hybrid import Hybrid
 
 NAME = "discovered"
-#: Forms go on to the choices if their error on the network is within this factor of the front's.
-_SHORTLIST_RATIO = 4.0
-_SHORTLIST = 24
-_NATS_PER_NODE = 1.0
-_TIE_NATS = 2.0
 
 
 class TooFewStates(InputError):
@@ -33,7 +30,7 @@ class TooFewStates(InputError):
 
 @dataclass(frozen=True)
 class Discovery:
-    """`refit` holds the formula's fits to everyone, with `cv_loss` for the `held_out` people only."""
+    """`refit` holds the formula's fits to everyone, with `cv_loss` only for the `held_out`."""
 
     formula: FormulaSettings
     equations: pd.DataFrame
@@ -85,71 +82,30 @@ def find_formula(
     people: Sequence[Person], settings: DiscoverySettings, seed: int
 ) -> tuple[FormulaSettings, pd.DataFrame, dict[Part, pd.DataFrame]]:
     """The formula; every shortlisted equation's scores; and the surfaces that were searched."""
-    chosen, tables, surfaces = {}, [], {}
+    chosen, tables, surfaces = {}, {}, {}
     for part in parts_of(people[0].task):
         surface = mean_surface(people, part)
         if len(surface) < 3:
             continue
-        found = find_equation(
-            surface[COUNTS],
-            surface.value,
-            seed,
-            weights=surface.weight,
-            engine=settings.engine,
-            effort=settings.effort,
-        )
-        shortlist = _shortlist(found, settings.max_nodes)
-        table = _judge(shortlist, [Trial(person, part) for person in people])
-        variance = np.cov(surface.value, aweights=surface.weight, bias=True)
-        tables.append(table.assign(part=part.key, r_squared=1 - table.pop("mse") / variance))
-        chosen[part] = shortlist[int(table.chosen.argmax())]
+        trials = [Trial(person, part) for person in people]
+        chosen[part], tables[part.key] = _search(surface, trials, settings, seed)
         surfaces[part] = surface.assign(equation=chosen[part].predict(surface))
     if not chosen:
         raise TooFewStates(Problem("The choices visit too few states.", "Give more choices."))
-    columns = [
-        "part",
-        "equation",
-        "nodes",
-        "r_squared",
-        "on_front",
-        "excess_nats",
-        "tied",
-        "chosen",
-    ]
-    equations = pd.concat(tables, ignore_index=True)[columns]
+    equations = pd.concat(tables, names=["part"]).reset_index(0).reset_index(drop=True)
     return _as_formula(chosen, people[0].task.voi_scale), equations, surfaces
 
 
-def _shortlist(found: Equation, max_nodes: int) -> list[Equation]:
-    """The Pareto front, and its nearest rivals: a network's own errors can hide the true form."""
-    allowed = [each for each in found.candidates if each.size <= max_nodes and len(each.constants)]
-    front = near_front(allowed, 1.0)
-
-    def distance(equation: Equation) -> float:
-        return equation.mse / min(each.mse for each in front if each.size <= equation.size)
-
-    nearest = sorted(near_front(allowed, _SHORTLIST_RATIO), key=distance)[:_SHORTLIST]
-    return sorted(nearest, key=lambda each: (each.size, each.mse))
-
-
-def _judge(shortlist: Sequence[Equation], trials: Sequence[Trial]) -> pd.DataFrame:
-    losses = np.array([[trial.expected_loss(each) for trial in trials] for each in shortlist])
-    nodes, mse = np.array([each.size for each in shortlist]), [each.mse for each in shortlist]
-    best = np.argmin(losses.sum(axis=1) + _NATS_PER_NODE * nodes)
-    excess = losses - losses[best]
-    with np.errstate(invalid="ignore"):
-        margin = np.fmax(2 * np.sqrt(len(trials)) * excess.std(axis=1), _TIE_NATS)
-    return pd.DataFrame(
-        {
-            "equation": [each.text for each in shortlist],
-            "nodes": nodes,
-            "mse": mse,
-            "on_front": np.minimum.accumulate(mse) == mse,
-            "excess_nats": excess.sum(axis=1),
-            "tied": excess.sum(axis=1) <= margin,
-            "chosen": np.arange(len(shortlist)) == best,
-        }
+def _search(
+    surface: pd.DataFrame, trials: Sequence[Trial], settings: DiscoverySettings, seed: int
+) -> tuple[Equation, pd.DataFrame]:
+    x, y, weights = surface[COUNTS], surface.value, surface.weight
+    found = find_equation(
+        x, y, seed, weights=weights, engine=settings.engine, effort=settings.effort
     )
+    nats_per_mse = 0.5 * weights.sum() * np.mean([each.gain for each in trials]) ** 2
+    contest = Contest(Pool.of(x, y, weights), trials, nats_per_mse, settings.max_nodes)
+    return contest.run(found.candidates)
 
 
 def _as_formula(chosen: Mapping[Part, Equation], voi_scale: float) -> FormulaSettings:

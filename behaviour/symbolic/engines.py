@@ -23,13 +23,10 @@ NO_PYSR = Problem(
 class Operon:
     """Several short runs: one long run tends to settle on the first good family that it finds."""
 
-    runs: int = 12
+    runs: int = 10
     generations: int = 20
     population: int = 400
     max_length: int = 11
-    iterations: int = 10
-    mutation: float = 0.9
-    tournament: int = 2
 
     def __call__(
         self, x: np.ndarray, y: np.ndarray, names: Sequence[str], seed: int, effort: float
@@ -46,10 +43,10 @@ class Operon:
                 generations=self.generations,
                 max_length=self.max_length,
                 initialization_max_length=self.max_length,
-                optimizer_iterations=self.iterations,
+                optimizer_iterations=10,
                 epsilon=1e-7,
-                mutation_probability=self.mutation,
-                tournament_size=self.tournament,
+                mutation_probability=0.9,
+                tournament_size=2,
                 model_selection_criterion="mean_squared_error",
                 n_threads=1,  # Operon's results depend on the order in which threads finish
                 random_state=int(run_seed),

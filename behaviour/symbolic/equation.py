@@ -1,7 +1,7 @@
 """An equation as a form with named constants, and its fit to data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any
@@ -96,9 +96,6 @@ class Equation:
         names = {f"c{index}": value for index, value in enumerate(constants)}
         with np.errstate(all="ignore"):
             return self.tree.evaluate({**columns, **names})
-
-    def with_fit(self, constants: np.ndarray, mse: float) -> "Equation":
-        return replace(self, constants=constants, mse=mse)
 
 
 def to_sympy(tree: Expression, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:

@@ -35,27 +35,22 @@ def find_equation(
     _check(x, target, shares)
     if isinstance(engine, str) and engine not in ENGINES:
         raise refuse(f"No engine is called {engine!r}.", f"Choose from: {', '.join(ENGINES)}.")
-    columns = {str(name): x[name].to_numpy(float) for name in x}
-    variables = tuple(
-        sympy.Symbol(name, positive=True if (values > 0).all() else None)
-        for name, values in columns.items()
-    )
-    pool = Pool(columns, target, shares / shares.sum(), variables)
+    pool = Pool.of(x, target, shares)
     pool.add(sympy.Float(1.0))
     for expression in _propose(
         pool, ENGINES[engine] if isinstance(engine, str) else engine, seed, effort
     ):
         pool.add(expression)
-    for equation in near_front(pool.best.values(), _PROMISING_RATIO):
+    for equation in _near_front(pool.best.values(), _PROMISING_RATIO):
         pool.simplify(equation)
-    front = near_front(pool.best.values(), 1.0)
+    front = _near_front(pool.best.values(), 1.0)
     n = 1 / np.sum(pool.weights**2)
     chosen = min(front, key=lambda each: n * np.log(each.mse) + each.size * np.log(n))
     return replace(chosen, front=tuple(front), candidates=tuple(pool.best.values()))
 
 
-def near_front(equations: Iterable[Equation], ratio: float) -> list[Equation]:
-    """Those with less than `ratio` times the error of any that is no larger; 1 is the Pareto front."""
+def _near_front(equations: Iterable[Equation], ratio: float) -> list[Equation]:
+    """Those with less than `ratio` times the error of any no larger; 1 gives the Pareto front."""
     kept, least = [], np.inf
     for equation in sorted(equations, key=lambda each: (each.size, each.mse)):
         if equation.mse < ratio * least:

@@ -1,19 +1,23 @@
 """Refitting an engine's formulas, and removing the constants that they do not need."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import sympy
+from numpy.typing import ArrayLike
 from scipy.optimize import leastsq
 
 from behaviour.problems import InputError
 from behaviour.symbolic.equation import Equation
 
 _STEP = 1e-7
-_TRIES = 2
-#: A simplification that multiplies the error by more than this is kept, but taken no further.
-_GIVE_UP_RATIO = 3.0
+_MAX_FORMS = 12
+_REPEAT_INFLATION = 1e8
+#: A simplification that multiplies the error by more than this is taken no further.
+_GIVE_UP_RATIO = 4.0
 
 
 @dataclass
@@ -26,10 +30,21 @@ class Pool:
     variables: tuple[sympy.Symbol, ...]
     best: dict[sympy.Expr, Equation] = field(default_factory=dict)
 
-    @property
-    def mse_floor(self) -> float:
-        """Errors below this are rounding, and must not rank equations."""
-        return 1e-12 * float(self.weights @ (self.y - self.weights @ self.y) ** 2) + 1e-300
+    @classmethod
+    def of(cls, x: pd.DataFrame, y: ArrayLike, weights: ArrayLike) -> "Pool":
+        columns = {str(name): x[name].to_numpy(float) for name in x}
+        variables = tuple(
+            sympy.Symbol(name, positive=True if (values > 0).all() else None)
+            for name, values in columns.items()
+        )
+        shares = np.asarray(weights, float)
+        return cls(columns, np.asarray(y, float), shares / shares.sum(), variables)
+
+    @cached_property
+    def variance(self) -> float:
+        """Of y, but no less than its rounding."""
+        spread = self.weights @ (self.y - self.weights @ self.y) ** 2
+        return float(spread + 1e-12 * self.weights @ self.y**2 + 1e-280)
 
     def add(self, expression: sympy.Expr) -> Equation | None:
         """Fit `expression`; None if it is undefined here, or its form was fitted as well before."""
@@ -46,26 +61,34 @@ class Pool:
         return equation
 
     def simplify(self, equation: Equation) -> None:
-        """Set constants to 0, 1 or -1 one at a time, cheapest first, and add each result."""
-        while len(equation.constants) > 1:
-            found = (self.add(each) for each in self._simpler(equation))
-            limit = _GIVE_UP_RATIO * equation.mse
-            simpler = next((each for each in found if each and each.mse < limit), None)
-            if simpler is None:
+        """Add every form that sets some constants to 0, 1 or -1 without raising the error much."""
+        limit, waiting = _GIVE_UP_RATIO * equation.mse, [equation]
+        for _ in range(_MAX_FORMS):
+            if not waiting:
                 return
-            equation = simpler
+            found = map(self.add, self._simpler(waiting.pop(0), limit))
+            waiting += [each for each in found if each and each.mse < limit]
 
-    def _simpler(self, equation: Equation) -> Iterator[sympy.Expr]:
+    def _simpler(self, equation: Equation, limit: float) -> Iterator[sympy.Expr]:
         constants = equation.constants
+        if len(constants) < 2:
+            return
         slopes = self._slopes(constants, equation)
         scale = np.linalg.norm(slopes, axis=1) + 1e-100
         unit = slopes / scale[:, None]
-        spread = np.diag(np.linalg.inv(unit @ unit.T + 1e-10 * np.eye(len(unit)))) / scale**2
-        # A constant that merely repeats another can go to ±1 at no cost, but not to 0.
-        moves = [(i, int(np.sign(value)), 1.0) for i, value in enumerate(constants)]
-        moves += [(i, 0, 100.0 if spread[i] * scale[i] ** 2 > 1e8 else 1.0) for i, _, _ in moves]
-        moves.sort(key=lambda move: move[2] * (constants[move[0]] - move[1]) ** 2 / spread[move[0]])
-        return (equation.filled({index: value}) for index, value, _ in moves[:_TRIES])
+        inflation = np.diag(np.linalg.inv(unit @ unit.T + 1e-10 * np.eye(len(unit))))
+        signs = np.sign(constants).astype(int).tolist()
+        repeats = np.flatnonzero(inflation > _REPEAT_INFLATION)
+        if (
+            repeats.size
+        ):  # such a constant can go to ±1 at no cost, and nothing else is worth trying
+            yield from (equation.filled({index: signs[index]}) for index in repeats[:2].tolist())
+            return
+        for index, value in enumerate(constants):
+            for whole in 0, signs[index]:
+                # The rise in error once the other constants adjust, to second order.
+                if equation.mse + ((value - whole) * scale[index]) ** 2 / inflation[index] < limit:
+                    yield equation.filled({index: whole})
 
     def _residuals(self, constants: np.ndarray, equation: Equation) -> np.ndarray:
         errors = (equation.evaluate(self.columns, constants) - self.y) * np.sqrt(self.weights)
@@ -91,4 +114,5 @@ class Pool:
                 maxfev=60,
             )[0]
         mse = float(np.sum(self._residuals(constants, equation) ** 2))
-        return equation.with_fit(constants, max(mse, self.mse_floor) if mse < 1e90 else np.inf)
+        mse = max(mse, 1e-12 * self.variance)  # rounding must not rank equations
+        return replace(equation, constants=constants, mse=mse if mse < 1e90 else np.inf)

@@ -1,28 +1,41 @@
-"""The hybrid model: a network supplies the VoI, and the paradigm's cognitive model does the rest."""
+"""The hybrid model: a network supplies the VoI, and the task's cognitive model does the rest."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from behaviour.likelihood import softmax_residual
 from behaviour.model import Estimate, VoiModel
 from behaviour.optimise import descend
 from behaviour.parameters import Space, Values
+from behaviour.settings import FormulaSettings
 from behaviour.task import Beliefs, State, Task, join_options
 from behaviour.voi.adam import Adam, cosine_decay
+from behaviour.voi.formula import Formula
 from behaviour.voi.lattice import Lattice
 from behaviour.voi.network import Network
 
-#: Nats of prior cost for each unit of bending energy. See docs/methods/behaviour.md.
-STIFFNESS = 10.0
+#: Prior precisions of the logits' bending, and of the slopes by which the two visits differ.
+STIFFNESS = 0.2
+VISIT_COUPLING = 0.2
 #: The paper's learning rates for the network and for the cognitive parameters.
 JOINT_RATES = (0.01, 0.02)
 FINE_RATES = (0.001, 0.0001)
-JOINT_STEPS = 400
+#: The first stage takes a step for every four choices, within these limits.
+JOINT_STEPS = (400, 1500)
 FINE_STEPS = 40
 _RELINEARISE_EVERY = 20
-_SETTLED_NATS = 1.0
+#: The third stage may gain this much, in nats or in nats per choice, in a fit that has settled.
+_SETTLED = (2.0, 5e-4)
+_PLANES = Formula(
+    "planes",
+    FormulaSettings(
+        parameters=("a", "b", "c", "d", "e", "f"),
+        per_visit=True,
+        stay="a + b * log(n_attended) + c * log(n_unattended)",
+        switch="d + e * log(n_attended) + f * log(n_unattended)",
+    ),
+)
 
 
 def network_inputs(state: State, staying: bool, scale: float) -> np.ndarray:
@@ -96,8 +109,11 @@ class _Tangent:
         self.logits = np.ascontiguousarray(logits[0][:, subset], np.float32)
         self.by_parameter = slopes[0][..., subset].reshape(len(point), -1).astype(np.float32)
         values = space.values(point)
-        blocks = [surface.lattice.matrix(state, subset) for state in task.beliefs(values)]
-        self.by_node = _diagonal(*blocks) * np.float32(task.voi_gain(values))
+        interpolation = surface.lattice.matrix(task.beliefs(values), subset)
+        self.gain = float(task.voi_gain(values))
+        nudged = task.voi_gain(space.batch(point + 1e-6 * np.eye(len(point))))
+        self.log_gain_slope = np.log(np.ravel(nudged) / self.gain) / 1e-6
+        self.by_node = interpolation * np.float32(self.gain)
         self.by_node_t = self.by_node.T
         self.taken = (task.chosen[subset] == np.arange(len(self.logits))[:, None]).astype("f")
         self.at_nodes, self.point = surface.at_nodes.astype(np.float32), point.copy()
@@ -112,20 +128,21 @@ class _Tangent:
         return by_node.reshape(at_nodes.shape), self.by_parameter @ residual
 
 
-def _diagonal(upper: sparse.csr_array, lower: sparse.csr_array) -> sparse.csr_array:
-    # Ten times faster than scipy's block_diag, which converts twice.
-    starts = np.concatenate([upper.indptr, lower.indptr[1:] + upper.nnz])
-    columns = np.concatenate([upper.indices, lower.indices + upper.shape[1]])
-    return sparse.csr_array(
-        (np.concatenate([upper.data, lower.data]), columns, starts),
-        np.add(upper.shape, lower.shape),
-    )
+def _pilot(task: Task, subset: np.ndarray, space: Space) -> np.ndarray:
+    """Cognitive parameters under a VoI that is a plane in the log counts.
+
+    The temperature and the network's scale can only move together, which Adam does very slowly,
+    so training starts near the right temperature.
+    """
+    joint = Space([*_PLANES.parameters, *space.free], space.held)
+    points, _, _ = descend(_PLANES.likelihood(task, joint), joint.centre[None], subset[None], 15)
+    return points[0, len(_PLANES.parameters) :]
 
 
 class _Training:
     def __init__(self, task: Task, subset: np.ndarray, seed: int) -> None:
         self.task, self.subset, self.space = task, subset, cognitive_space(task)
-        self.point = self.space.centre
+        self.point = _pilot(task, subset, self.space)
         self.network = replace(
             Network.initial(4, 1, np.random.default_rng(seed)),
             input_scale=task.count_scale,
@@ -135,7 +152,8 @@ class _Training:
         self.lattice = Lattice.covering(beliefs, subset)
         both = [network_inputs(self.lattice.nodes, on, task.count_scale) for on in (True, False)]
         self.inputs = np.concatenate(both, dtype=np.float32)
-        self.prior = (STIFFNESS / task.voi_scale**2 * self.lattice.roughness()).astype(np.float32)
+        energy = STIFFNESS * self.lattice.bending() + VISIT_COUPLING * self.lattice.visit_contrast()
+        self.prior = energy.astype(np.float32)
         self.optimisers = Adam(self.network.flat), Adam(self.point)
 
     def surface(self) -> _Surface:
@@ -152,9 +170,12 @@ class _Training:
                 surface = _Surface(self.lattice, at_nodes.astype(float))
                 tangent = _Tangent(surface, self.task, self.subset, self.space, self.point)
             by_node, by_parameter = tangent.gradients(at_nodes, self.point)
-            by_output = scale * (by_node + at_nodes @ self.prior).reshape(-1, 1)
+            by_roughness = tangent.gain**2 * (at_nodes @ self.prior)
+            by_output = scale * (by_node + by_roughness).reshape(-1, 1)
             self.optimisers[0].step(pull_back(by_output) * used, rates[0] * decay)
-            by_prior = (self.point - centre) * precision
+            # The prior is on logits. On the VoI itself, it would drag the temperature down.
+            by_prior = np.vdot(by_roughness, at_nodes) * tangent.log_gain_slope
+            by_prior += (self.point - centre) * precision
             self.optimisers[1].step(by_parameter + by_prior, rates[1] * decay)
 
     def refine_cognition(self) -> tuple[float, bool]:
@@ -163,16 +184,16 @@ class _Training:
         likelihood = surface.likelihood(self.task, self.space)
         points, cost, converged = descend(likelihood, self.point[None], self.subset[None])
         self.point[:] = points[0]
-        bending = 0.5 * np.sum(surface.at_nodes @ self.prior * surface.at_nodes)
-        return float(cost[0] + bending), bool(converged[0])
+        logits = surface.at_nodes * self.task.voi_gain(self.space.values(self.point))
+        return float(cost[0] + 0.5 * np.vdot(logits @ self.prior, logits)), bool(converged[0])
 
 
 def _train(task: Task, subset: np.ndarray, seed: int) -> Estimate:
     """The paper's three stages, with a last refinement that shows whether training had settled."""
     training = _Training(task, subset, seed)
-    training.joint_steps(JOINT_STEPS, JOINT_RATES)
+    training.joint_steps(int(np.clip(subset.sum() // 4, *JOINT_STEPS)), JOINT_RATES)
     before, _ = training.refine_cognition()
     training.joint_steps(FINE_STEPS, FINE_RATES)
     after, converged = training.refine_cognition()
-    settled = converged and abs(before - after) < _SETTLED_NATS
+    settled = converged and abs(before - after) < max(_SETTLED[0], _SETTLED[1] * subset.sum())
     return Estimate(Hybrid(training.network), training.space, training.point, settled)

@@ -1,10 +1,11 @@
 """A few hundred states from which the network is interpolated while it trains.
 
-There is one sheet of nodes for first visits and one for later visits, evenly spaced in the logs
+There is one sheet of nodes for later visits and one for first visits, evenly spaced in the logs
 of the two counts. Training then costs the same network evaluations for any number of choices,
 and the surface's roughness can be read off the nodes.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,85 +15,71 @@ from scipy import sparse
 from behaviour.task import Beliefs, State
 
 SPACING = 0.25
-ORDER = 2
 
 
 @dataclass(frozen=True)
 class Lattice:
-    """`origin` (log counts) and `shape` are (2, 2): later or first visit, by attended or not."""
+    """Rows follow the attended count and columns the unattended one, from the log `origin`."""
 
     origin: np.ndarray
-    shape: np.ndarray
+    shape: tuple[int, int]
 
     @classmethod
     def covering(cls, beliefs: Beliefs, subset: np.ndarray) -> "Lattice":
-        columns = [
-            np.array(np.broadcast_arrays(state.n_attended, state.n_unattended, state.first_visit))
-            for state in beliefs
-        ]
-        points = np.hstack([each[..., subset].reshape(3, -1) for each in columns])
-        logs = np.log(points[:2])
-        sheets = [logs[:, points[2] == visit] for visit in (0, 1)]
-        sheets = [sheet if sheet.size else logs for sheet in sheets]
-        low = np.array([sheet.min(axis=1) for sheet in sheets])
-        high = np.array([sheet.max(axis=1) for sheet in sheets])
-        return cls(low, np.maximum(np.ceil((high - low) / SPACING).astype(int) + 1, ORDER + 1))
+        counts = [np.array(np.broadcast_arrays(*state[:2])) for state in beliefs]
+        logs = np.log(np.hstack([each[..., subset].reshape(2, -1) for each in counts]))
+        rows, columns = np.maximum(np.ceil(np.ptp(logs, axis=1) / SPACING).astype(int) + 1, 3)
+        return cls(logs.min(axis=1), (rows, columns))
 
     @cached_property
     def nodes(self) -> State:
         """Counts and visit of every node; the network does not see the means."""
-        indices = [np.indices(shape).reshape(2, -1) for shape in self.shape]
-        visit = np.repeat([0, 1], self.shape.prod(axis=1))
-        n_attended, n_unattended = np.exp(self.origin[visit].T + SPACING * np.hstack(indices))
+        visit, *indices = np.indices((2, *self.shape), float).reshape(3, -1)
+        n_attended, n_unattended = np.exp(self.origin[:, None] + SPACING * np.array(indices))
         unseen = np.full(len(visit), np.nan)
-        return State(n_attended, n_unattended, unseen, unseen, visit.astype(float))
+        return State(n_attended, n_unattended, unseen, unseen, visit)
 
     def interpolate(self, at_nodes: np.ndarray, state: State) -> np.ndarray:
-        corner, stride, down, across = self._locate(state)
-        near, far = at_nodes[corner], at_nodes[corner + stride]
+        corner, down, across = self._locate(state)
+        near, far = at_nodes[corner], at_nodes[corner + self.shape[1]]
         near += across * (at_nodes[corner + 1] - near)
-        far += across * (at_nodes[corner + stride + 1] - far)
+        far += across * (at_nodes[corner + self.shape[1] + 1] - far)
         return near + down * (far - near)
 
-    def matrix(self, state: State, subset: np.ndarray) -> sparse.csr_array:
-        """`interpolate` as a matrix (options times chosen choices, nodes)."""
-        located = np.broadcast_arrays(*self._locate(state))
-        corner, stride, down, across = (each[..., subset].ravel() for each in located)
-        columns = np.stack([corner, corner + 1, corner + stride, corner + stride + 1], axis=1)
+    def matrix(self, beliefs: Beliefs, subset: np.ndarray) -> sparse.csr_array:
+        """`interpolate` as a matrix, from stay then switch nodes to options times choices."""
+        n_nodes = len(self.nodes.first_visit)
+        stay, switch = (np.array(np.broadcast_arrays(*self._locate(each))) for each in beliefs)
+        switch[0] += n_nodes
+        corner, down, across = np.hstack([stay, switch])[..., subset].reshape(3, -1)
+        columns = corner.astype(np.int32)[:, None] + [0, 1, self.shape[1], self.shape[1] + 1]
         up, back = 1 - down, 1 - across
-        shares = np.stack([up * back, up * across, down * back, down * across], axis=1)
+        shares = np.stack([up * back, up * across, down * back, down * across], 1, dtype="f")
         starts = np.arange(0, shares.size + 1, 4)
-        return sparse.csr_array(
-            (shares.ravel().astype(np.float32), columns.ravel(), starts),
-            shape=(len(corner), len(self.nodes.first_visit)),
-        )
+        return sparse.csr_array((shares.ravel(), columns.ravel(), starts), (len(up), 2 * n_nodes))
 
-    def roughness(self) -> np.ndarray:
-        """R, such that vᵀRv approximates the thin-plate bending energy of a surface v."""
-        return sparse.block_diag([_bending(*shape) for shape in self.shape]).toarray()
+    def bending(self) -> np.ndarray:
+        """R, such that vᵀRv is the integral of v's squared second derivatives on both sheets."""
+        return np.kron(np.eye(2), self._energy(2))
+
+    def visit_contrast(self) -> np.ndarray:
+        """R, such that vᵀRv is the integral of the squared gradient of the sheets' difference."""
+        return np.kron([[1, -1], [-1, 1]], self._energy(1))
+
+    def _energy(self, order: int) -> np.ndarray:
+        total = np.zeros((math.prod(self.shape),) * 2)
+        for down in range(order + 1):
+            by_row = np.diff(np.eye(self.shape[0]), down)
+            by_column = np.diff(np.eye(self.shape[1]), order - down)
+            total += math.comb(order, down) * np.kron(by_row @ by_row.T, by_column @ by_column.T)
+        return total / SPACING ** (2 * order - 2)
 
     def _locate(self, state: State) -> tuple[np.ndarray, ...]:
         """Each state's cell and its place there. Beyond the edge, the last cell is extended."""
-        visit = state.first_visit.astype(int)
-        cells, places = [], []
-        for axis, count in enumerate((state.n_attended, state.n_unattended)):
-            position = (np.log(count) - self.origin[visit, axis]) / SPACING
-            cells.append(np.clip(position.astype(int), 0, self.shape[visit, axis] - 2))
-            places.append(position - cells[-1])
-        stride = self.shape[visit, 1]
-        return visit * self.shape[0].prod() + cells[0] * stride + cells[1], stride, *places
-
-
-def _bending(rows: int, columns: int) -> np.ndarray:
-    def squared_difference(size: int, order: int) -> np.ndarray:
-        difference = np.diff(np.eye(size), order, axis=0)
-        return difference.T @ difference
-
-    import math
-
-    terms = (
-        math.comb(ORDER, order)
-        * np.kron(squared_difference(rows, order), squared_difference(columns, ORDER - order))
-        for order in range(ORDER + 1)
-    )
-    return sum(terms) / SPACING ** (2 * ORDER - 2)
+        corner, places = state.first_visit.astype(int), []
+        for count, origin, size in zip(state[:2], self.origin, self.shape, strict=True):
+            position = (np.log(count) - origin) / SPACING
+            cell = np.clip(position.astype(int), 0, size - 2)
+            corner = corner * size + cell
+            places.append(position - cell)
+        return corner, *places

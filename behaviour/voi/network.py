@@ -171,7 +171,7 @@ def cayley(weights: Weights) -> tuple[np.ndarray, np.ndarray, Callable[..., None
 
 
 def _linear_maps(weights: Weights) -> tuple[np.ndarray, Callable[[np.ndarray, Weights], None]]:
-    """The one matrix between each tanh and the next: √2 Ψ A, then Bᵀ, then √2 Ψ⁻¹ (√γ at the ends)."""
+    """The one matrix from each tanh to the next: √2 Ψ A Bᵀ √2 Ψ⁻¹, with √γ at the two ends."""
     at, bt, pull_cayley = cayley(weights)
     scale, root_bound = np.exp(weights.log_scale), np.exp(weights.log_bound / 2)
     before, after = np.empty_like(at), np.empty_like(weights.bias)

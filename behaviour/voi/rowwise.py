@@ -1,4 +1,4 @@
-"""Networks that read more than the two counts, and so train on batches of choices, not a lattice."""
+"""Networks that read more than the two counts, and so train on batches of choices."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,0 +1,117 @@
+"""Bandits: real people's choices, and recovery from simulated ones. Times are CPU seconds.
+
+python -m benchmarks.behaviour_bandit [transfer gershman_settings discovery smith models variants]
+
+The real data are read from the folder in VOI7T_BEHAVIOUR_DATA, which holds gershman2018/data1.csv
+and data2.csv (github.com/sjgershm/exploration) and smith2020/TAB00.csv
+(github.com/rssmith33/3-armed_bandit_task_model).
+"""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+import behaviour
+from behaviour import BehaviourSettings, Results
+from behaviour.bandit import simulate_runs
+from behaviour.bandit.active_inference import variants as inference_variants
+from behaviour.bandit.simulate import POPULATIONS
+from behaviour.inputs import read_inputs
+from behaviour.recovery import recover_models
+from benchmarks.behaviour import print_parameter_recovery, run, timed
+
+CLOSED_FORM = ["ucb", "ucb_offset", "symbolic", "thompson", "ucb_thompson", "rescorla_wagner"]
+_COMMON = {"noise_variance": 10, "prior_mean": 0, "max_rt": 20_000}
+GERSHMAN_SETTINGS = {
+    experiment: BehaviourSettings.model_validate({"bandit": _COMMON | {"prior_variance": variance}})
+    for experiment, variance in ((1, (10, 0)), (2, (100, 100)))
+}
+
+
+def data_file(name: str) -> Path:
+    if "VOI7T_BEHAVIOUR_DATA" not in os.environ:
+        raise SystemExit("Skipped: VOI7T_BEHAVIOUR_DATA is not set.")
+    return Path(os.environ["VOI7T_BEHAVIOUR_DATA"]) / name
+
+
+def read_smith(path: Path) -> pd.DataFrame:
+    """The task's log, in which event 3 starts a game and event 5 is a choice."""
+    log = pd.read_csv(path)
+    table = pd.DataFrame({"block": (log.event_code == 3).cumsum(), "choice": log.response})
+    return table.assign(reward=log.result)[log.event_code == 5]
+
+
+@cache
+def gershman() -> pd.DataFrame:
+    return read_inputs(
+        [data_file(f"gershman2018/data{k}.csv") for k in (1, 2)], BehaviourSettings()
+    )
+
+
+@cache
+def closed_form_fits(seed: int) -> tuple[Results, float]:
+    table = gershman()
+    return timed(lambda: behaviour.fit(table, CLOSED_FORM, seed=seed))
+
+
+def show(fits: pd.DataFrame, baseline: str) -> None:
+    table = behaviour.compare(fits, baseline).set_index("model")
+    columns = ["n_subjects", "cv_loss", "median_difference", "n_better", "p_wilcoxon", "pxp"]
+    print(f"against {baseline}:", table[columns].to_string(), sep="\n", flush=True)
+
+
+def transfer(seeds: range) -> None:
+    results, seconds = closed_form_fits(seeds[0])
+    print(f"{seconds:.1f} s; {(~results.fits.converged).sum()} fits did not converge")
+    show(results.fits, "symbolic")
+    for name, fits in results.fits.groupby(results.fits.subject.str[:5]):
+        print(name)
+        show(fits, "symbolic")
+
+
+def gershman_settings(seeds: range) -> None:
+    fits = []
+    for experiment, study in GERSHMAN_SETTINGS.items():
+        table = gershman()[gershman().input_file == f"data{experiment}"]
+        fits.append(behaviour.fit(table, CLOSED_FORM, settings=study, seed=seeds[0]).fits)
+    show(pd.concat(fits), "symbolic")
+
+
+def discovery(seeds: range) -> None:
+    """Discover on half of the people, and score every model on the other half."""
+    networks, seconds = timed(lambda: behaviour.fit(gershman(), ["ann"], seed=seeds[0]))
+    print(f"networks: {seconds:.0f} s; {(~networks.fits.converged).sum()} did not converge")
+    fits = pd.concat([closed_form_fits(seeds[0])[0].fits, networks.fits])
+    show(fits, "symbolic")
+    study = BehaviourSettings.model_validate({"discovery": {"held_out_share": 0.5}})
+    found = behaviour.discover(networks, study, seeds[0])
+    print(found.equations[found.equations.chosen].to_string())
+    show(pd.concat([fits, found.refit.fits]), "discovered")
+
+
+def smith(seeds: range) -> None:
+    table = read_smith(data_file("smith2020/TAB00.csv"))
+    study = BehaviourSettings.model_validate({"bandit": {"novelty_scale": 1}})
+    behaviour.fit(table, ["thompson"])  # imports
+    results, seconds = timed(lambda: behaviour.fit(table, ["active_inference"], settings=study))
+    print(f"{seconds:.3f} s, cross-validation included", results.parameters, results.fits, sep="\n")
+
+
+def models(seeds: range) -> None:
+    winners, found = recover_models(simulate_runs, list(POPULATIONS), seeds)
+    print(pd.crosstab(winners.true_model, winners.best_model).to_string())
+    print_parameter_recovery(found)
+
+
+def variants(seeds: range) -> None:
+    """The nested variants, fitted to agents of the published one."""
+    table = pd.concat(simulate_runs(seed=seed).table().assign(subject=seed) for seed in seeds)
+    compared = behaviour.compare(behaviour.fit(table, inference_variants(0.5)).fits)
+    print(compared[["model", "cv_loss", "free_energy", "pxp_free_energy"]].to_string())
+
+
+if __name__ == "__main__":
+    checks = transfer, gershman_settings, discovery, smith, models, variants
+    run({check.__name__: check for check in checks}, __doc__)

@@ -1,0 +1,96 @@
+"""The hybrid model written plainly in PyTorch: every state through the network, fold by fold.
+
+It is the peer in the speed benchmark, and the tests' independent check of our network's gradient.
+"""
+
+import numpy as np
+import torch
+from torch import nn
+
+from behaviour.crossvalidation import held_out_masks
+from behaviour.dots.beliefs import DotTask
+
+
+class Layer(nn.Module):
+    def __init__(self, inputs: int, outputs: int, hidden: bool) -> None:
+        super().__init__()
+        self.matrix = nn.Parameter(nn.init.xavier_normal_(torch.empty(outputs + inputs, outputs)))
+        self.norm = nn.Parameter(self.matrix.detach().norm())
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.log_scale = nn.Parameter(torch.zeros(outputs)) if hidden else None
+
+    def forward(self, h: torch.Tensor) -> torch.Tensor:
+        size = self.matrix.shape[1]
+        scaled = self.norm * self.matrix / self.matrix.norm()
+        x, y, eye = scaled[:size], scaled[size:], torch.eye(size, dtype=h.dtype)
+        z = x - x.T + y.T @ y
+        inverse = torch.linalg.inv(eye + z)
+        at, bt = inverse @ (eye - z), -2 * y @ inverse
+        if self.log_scale is None:
+            return h @ bt
+        psi = self.log_scale.exp()
+        return 2**0.5 * (psi * torch.tanh(2**0.5 * (h @ bt) / psi + self.bias)) @ at.T
+
+
+class Lipschitz(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        sizes = [4, 32, 32, 32, 32, 1]
+        self.layers = nn.Sequential(*(Layer(*sizes[k : k + 2], k < 4) for k in range(5)))
+        self.log_bound = nn.Parameter(torch.tensor(5.0).log())
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        root = (self.log_bound / 2).exp()
+        return root * self.layers(root * x) + self.layers[-1].bias
+
+
+def loss(network: Lipschitz, raw: torch.Tensor, seen: torch.Tensor, chosen: torch.Tensor):
+    omega, lambda0, lambda2, tau, kappa = raw.sigmoid()
+    n, red, n_other, red_other, n_blocked, first, steps = seen
+    n_a, kept = 2 + n, torch.exp(-lambda2 * steps)
+    mu_a = (1 + red) / n_a
+    n_u = 2 + torch.where(first > 0, omega * n_other + (1 - omega) * n_blocked, n_other * kept)
+    mu_u = torch.where(first > 0, 0.5 + lambda0 * (mu_a - 0.5), (1 + red_other * kept) / n_u)
+    stay = network(torch.stack([n_a / 100, n_u / 100, torch.ones_like(n), first], 1))[:, 0]
+    switch = network(torch.stack([n_u / 100, n_a / 100, torch.zeros_like(n), first], 1))[:, 0]
+    logits = torch.stack([stay, switch - kappa, mu_a - mu_u, mu_u - mu_a], 1) / tau
+    return nn.functional.cross_entropy(logits, chosen)
+
+
+def train(seen: torch.Tensor, chosen: torch.Tensor, steps: int) -> tuple[Lipschitz, torch.Tensor]:
+    network = Lipschitz()
+    raw = torch.tensor([0.5, 0.5, 0.02, 0.15, 0.2]).logit().requires_grad_()
+
+    def adam(count: int, network_rate: float, cognitive_rate: float) -> None:
+        groups = [{"params": network.parameters()}, {"params": [raw], "lr": cognitive_rate}]
+        optimiser = torch.optim.Adam(groups, network_rate)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, count)
+        for _ in range(count):
+            optimiser.zero_grad()
+            loss(network, raw, seen, chosen).backward()
+            optimiser.step()
+            schedule.step()
+
+    def closure() -> torch.Tensor:
+        raw.grad = None
+        value = loss(network, raw, seen, chosen)
+        value.backward()
+        return value
+
+    adam(steps, 0.01, 0.02)
+    torch.optim.LBFGS([raw], line_search_fn="strong_wolfe").step(closure)
+    adam(40, 0.001, 0.0001)
+    return network, raw
+
+
+def cross_validate(task: DotTask, steps: int, seed: int) -> float:
+    """Fit all choices and each fold, as we do; return the held-out loss."""
+    torch.manual_seed(seed)
+    seen, chosen = torch.tensor(np.array(task.seen), dtype=torch.float32), torch.tensor(task.chosen)
+    train(seen[:, task.scored], chosen[task.scored], steps)
+    total = 0.0
+    for unseen in held_out_masks(task):
+        rows = task.scored & ~unseen
+        fitted = train(seen[:, rows], chosen[rows], steps)
+        total += loss(*fitted, seen[:, unseen], chosen[unseen]).item() * unseen.sum()
+    return total / task.scored.sum()
