@@ -17,6 +17,7 @@ IDENTIFIERS = ("subject", "participant_id")
 
 _MISSING = ("", "n/a", "na", "nan", "#n/a")
 _COMMA_NUMBER = r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?"
+_POINT_NUMBER = _COMMA_NUMBER.replace(",", r"\.")
 _THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 _FORMULA_START = r"(?=[=+\-@])"
 _HEAD_LINES = 200
@@ -90,7 +91,8 @@ def _delimiter(content: str) -> str:
 
 
 def _cells(content: str) -> pd.DataFrame:
-    rows = _rows(content, _delimiter(content))
+    delimiter = _delimiter(content)
+    rows = _rows(content, delimiter)
     if not rows:
         raise refuse("The file is empty.", "Give a table with a header row.")
     # A title is narrower than the table under it.
@@ -104,6 +106,9 @@ def _cells(content: str) -> pd.DataFrame:
         raise refuse(cause, "Give each column its own name.")
     body = {line: row for line, row in rows.items() if line > header_line}
     for line, row in body.items():
+        if any("\n" in cell and cell.count(delimiter) >= width - 1 for cell in row):
+            cause = f"A quotation that ends on line {line} seems to swallow whole rows."
+            raise refuse(cause, 'Remove the stray quotation marks, or write them as """".')
         if len(row) < width or extents[line] > width:
             cause = f"Line {line} has {len(row)} cells, but the header has {width}."
             raise refuse(cause, "Give every row one cell per column, with n/a for a missing value.")
@@ -118,10 +123,13 @@ def _cells(content: str) -> pd.DataFrame:
 def _with_numbers(cells: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
     table = cells.copy()
     numeric = {}
-    for name in cells.columns.difference(list(text)):
+    names = cells.columns.difference(list(text))
+    with_points = any(cells[n].drop_duplicates().str.fullmatch(_POINT_NUMBER).any() for n in names)
+    for name in names:
         given = cells[name].dropna()
         distinct = given.drop_duplicates().str.replace("\N{MINUS SIGN}", "-")
-        comma = distinct.str.fullmatch(_COMMA_NUMBER)
+        # Beside decimal points, a column like 1,2 is a list. It stays text.
+        comma = distinct.str.fullmatch(_COMMA_NUMBER) & (not with_points)
         numbers = pd.to_numeric(distinct.mask(comma, distinct.str.replace(",", ".")), "coerce")
         if numbers.isna().any():
             continue
@@ -139,8 +147,7 @@ def _with_numbers(cells: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
 def _refuse_ambiguous_commas(values: pd.Series) -> None:
     """`values` are indexed by (column, line). 1,234 needs another value to show what it means."""
     commas = values[values.str.contains(",")]
-    with_points = values.str.contains(".", regex=False).any()
-    if len(commas) and (with_points or commas.str.fullmatch(_THOUSANDS).all()):
+    if len(commas) and commas.str.fullmatch(_THOUSANDS).all():
         (name, line), value = next(iter(commas.items()))
         raise refuse(
             f"Line {line}, column {name}: the comma in {value} may mark decimals or thousands.",

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from behaviour.terminal import run_command
 from bids_app.machine import usable_cpus, usable_memory_gb
@@ -40,7 +40,9 @@ def read_settings(arguments: argparse.Namespace) -> "Settings":
     from bids_app.dataset.stats_model_file import with_stats_model
     from bids_app.settings import Resources, Selection, Settings, Study
 
-    given = {k: v.resolve() if isinstance(v, Path) else v for k, v in vars(arguments).items()}
+    given: dict[str, Any] = {
+        k: v.resolve() if isinstance(v, Path) else v for k, v in vars(arguments).items()
+    }
 
     def labels(option: str, prefix: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(label.removeprefix(prefix) for label in given[option]))

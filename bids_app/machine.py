@@ -6,6 +6,8 @@ from pathlib import Path
 import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
+# By controller: cgroup v2 names none.
+_MEMORY_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -38,9 +40,12 @@ def _cgroup_memory_limits() -> list[int]:
     membership = Path("/proc/self/cgroup")
     if not membership.is_file():
         return []
-    own = Path(membership.read_text().splitlines()[-1].rpartition(":")[2].lstrip("/"))
-    files = [_CGROUPS / group / "memory.max" for group in (own, *own.parents)]
-    files.append(_CGROUPS / "memory" / "memory.limit_in_bytes")
+    files = []
+    for line in membership.read_text().splitlines():
+        _, controller, group = line.split(":", 2)
+        if name := _MEMORY_LIMIT_FILES.get(controller):
+            own = Path(group.lstrip("/"))
+            files += [_CGROUPS / controller / folder / name for folder in (own, *own.parents)]
     return [
         int(t) for file in files if file.is_file() and (t := file.read_text().strip()).isdigit()
     ]

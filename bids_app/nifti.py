@@ -22,7 +22,14 @@ MAX_VOXELS_PER_VOLUME = 768**3
 MAX_VOLUMES = 32_767
 
 _SAME_FORM_MM = 0.05
-_UNREADABLE = (OSError, EOFError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+_UNREADABLE: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    zlib.error,
+    isal_zlib.error,
+    ImageFileError,
+    HeaderDataError,
+)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
@@ -83,7 +90,7 @@ def open_series(path: Path, dimensions: int | None = 4) -> Iterator[nib.Nifti1Im
     """An image whose volumes are read on demand. Going back restarts the decompression."""
     header, affine = inspect_image(path, dimensions)
     with _readable(path), _stream(path, "rb") as stream:
-        on_disk = cast(ArrayProxy, nib.load(path).dataobj)
+        on_disk = _proxy(path)
         layout = (on_disk.shape, on_disk.dtype, on_disk.offset, on_disk.slope, on_disk.inter)
         image = nib.Nifti1Image(ArrayProxy(stream, layout, mmap=False), affine)
         image.header.set_zooms((*image.header.get_zooms()[:3], *header.get_zooms()[3:]))
@@ -134,9 +141,13 @@ def _stream(path: Path, mode: str) -> Iterator[IO[bytes]]:
             yield cast(IO[bytes], unzipped)
 
 
+def _proxy(path: Path) -> ArrayProxy:
+    return cast(ArrayProxy, cast(nib.Nifti1Image, nib.load(path)).dataobj)
+
+
 def _check_length(path: Path, header: nib.Nifti1Header) -> None:
     """Catch a file that is cut short, from the length that gzip stores last (modulo 2³²)."""
-    data = cast(ArrayProxy, nib.load(path).dataobj)
+    data = _proxy(path)
     expected = data.offset + math.prod(data.shape) * header.get_data_dtype().itemsize
     length = path.stat().st_size
     if path.suffix == ".gz":

@@ -1,7 +1,7 @@
 """The command line and the study file, as frozen settings."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -36,7 +36,7 @@ class Study(_Frozen):
 
     def at_participant_level(self) -> "Study":
         """The same, with the defaults for whatever only the group level reads."""
-        group_only = {"group": True, "behaviour": _GROUP_LEVEL_BEHAVIOUR}
+        group_only: dict[str, Any] = {"group": True, "behaviour": _GROUP_LEVEL_BEHAVIOUR}
         return Study.model_validate(self.model_dump(exclude=group_only))
 
 

@@ -42,10 +42,19 @@ class StatsModel(BaseModel):
     dummies: tuple[str, ...]
     high_pass_s: float | None
     covariates: tuple[str, ...]
+    #: Whether a node asks for several tasks to be taken together.
+    pools_tasks: bool
 
     @property
     def confounds(self) -> tuple[str, ...]:
-        return tuple(column for column in self.columns if not matches(column, self.convolved))
+        """The columns that name no convolved variable, with a wildcard on either side."""
+        return tuple(
+            column
+            for column in self.columns
+            if not any(
+                matches(column, [name]) or matches(name, [column]) for name in self.convolved
+            )
+        )
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -78,6 +87,7 @@ def parse_stats_model(content: dict[str, Any]) -> StatsModel:
         dummies=_named(dummies),
         high_pass_s=1 / cutoff_hz if cutoff_hz else None,
         covariates=_named(last.Model.X) if last.Level == "Dataset" else (),
+        pools_tasks=any("task" not in node.GroupBy for node in model.Nodes[1:]),
     )
 
 
@@ -86,10 +96,10 @@ def _with_lists(content: dict[str, Any]) -> dict[str, Any]:
     given = content.get("Input")
     if not isinstance(given, dict):
         return content
-    return content | {"Input": {key: _listed(value) for key, value in given.items()}}
+    return content | {"Input": {key: listed(value) for key, value in given.items()}}
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
@@ -103,7 +113,7 @@ def _instructions(node: schema.Node) -> list[Any]:
 
 def _convolved(node: schema.Node) -> tuple[str, ...]:
     steps = [step for step in _instructions(node) if step["Name"] == "Convolve"]
-    by_step = [str(name) for step in steps for name in _listed(step.get("Input", []))]
+    by_step = [str(name) for step in steps for name in listed(step.get("Input", []))]
     return (*by_step, *(node.Model.HRF.Variables if node.Model.HRF else ()))
 
 
@@ -181,10 +191,12 @@ def _in_transformation(step: dict[str, Any], after_convolving: bool) -> Iterator
         )
     elif after_convolving:
         yield f"{name} after Convolve"
+    elif name == "Factor" and (keys.get("constraint", "none") != "none" or "reflevel" in keys):
+        yield "Factor with a Constraint or RefLevel"
     elif name == "Filter" and not _QUERY.fullmatch(str(keys.get("query"))):
         yield "a Filter Query other than comparisons joined by `and` or `or`"
     elif name == "Split" and not all(
-        re.fullmatch(r"[A-Za-z][\w.]*", str(by)) for by in _listed(keys.get("by"))
+        re.fullmatch(r"[A-Za-z][\w.]*", str(by)) for by in listed(keys.get("by"))
     ):
         yield "Split By other than plain column names"
 
@@ -195,6 +207,10 @@ def _in_upper_node(node: schema.Node) -> Iterator[str]:
     yield from (f"the transformation {name}" for name in names if name != "Demean")
     if node.Level == "Subject" and (node.Model.Type != "meta" or _named(node.Model.X)):
         yield "a model other than the Type meta with X = [1]"
+    if node.DummyContrasts and {*(node.DummyContrasts.Contrasts or node.Model.X)} != {
+        *node.Model.X
+    }:
+        yield "DummyContrasts of only some columns"
     yield from ("an HRF" for _ in filter(None, [node.Model.HRF]))
     for contrast in node.Contrasts or ():
         if contrast.Weights != [1]:

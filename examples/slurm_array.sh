@@ -25,8 +25,9 @@ labels=($(printf '%q ' "${labels[@]}"))
 $start participant $options --participant-label "\${labels[SLURM_ARRAY_TASK_ID]}"
 JOB
 )
-# After any outcome: the group level lists failed registrations, and refuses unfinished people.
+# After any outcome, since a failed registration is for the group level to report. Naming everyone
+# makes it refuse people whose jobs stopped for any other reason.
 "${submit[@]}" --dependency "afterany:${array%%;*}" --output "$out/logs/%j_group.txt" <<JOB
 #!/usr/bin/env bash
-$start group $options
+$start group $options --participant-label $(printf '%q ' "${labels[@]}")
 JOB

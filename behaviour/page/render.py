@@ -68,5 +68,5 @@ def _cell(value: object) -> str:
     if value is None or value is pd.NA or (isinstance(value, Real) and math.isnan(value)):
         return "n/a"
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     return str(value)

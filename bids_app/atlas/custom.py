@@ -20,9 +20,11 @@ _RESERVED = ("brain", "v4")
 
 
 class _Description(BaseModel):
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="forbid")
 
     Space: Literal["MNI152NLin2009cAsym", "MNI152NLin2009aSym"]
+    Name: str = ""
+    Description: str = ""
     Thresholds: dict[str, PositiveFloat] = {}
     Nuclei: list[str] | None = None
 
@@ -60,7 +62,8 @@ def _describe(folder: Path) -> tuple[_Description, dict[str, Path]]:
     path = folder / "atlas.json"
     remedy = (
         f'Declare the masks\' template, as in {{"Space": "{PUBLISHED_SPACE}"}} (or '
-        f"{BUILTIN_SPACE}). Masks in any other space must first be registered to one of these."
+        f"{BUILTIN_SPACE}). Masks in any other space must first be registered to one of "
+        "these. The other keys are Thresholds, Nuclei, Name and Description."
     )
     if not path.is_file():
         raise refuse("The atlas folder has no atlas.json.", remedy, path, ExitCode.MISSING_INPUT)
@@ -85,7 +88,7 @@ def _describe(folder: Path) -> tuple[_Description, dict[str, Path]]:
 def _mask(path: Path, threshold: float | None) -> tuple[np.ndarray, np.ndarray, float]:
     """A mask's values, affine and threshold."""
     image = load_image(path, dimensions=3)
-    values = np.nan_to_num(image.get_fdata(dtype=np.float32))
+    values = image.get_fdata(dtype=np.float32)
     if threshold is None:
         if len(np.unique(values[values > 0])) == 1 and values.max() > 1:
             values = (values > 0).astype(np.float32)

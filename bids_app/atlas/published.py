@@ -30,7 +30,9 @@ def published_template(folder: Path) -> Atlas:
 
 def published_atlas(folder: Path) -> Atlas:
     template = published_template(folder)
-    sources = {name: nib.Nifti1Image.load(fetch(source, folder)) for name, source in MASKS.items()}
+    sources = {
+        name: nib.Nifti1Image.from_filename(fetch(source, folder)) for name, source in MASKS.items()
+    }
 
     def region(
         source: str, values: np.ndarray, threshold: float = 0.5, shift_mm: tuple = (0, 0, 0)

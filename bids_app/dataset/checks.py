@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from behaviour.problems import InputError, Problem, collecting
-from bids_app import physio
+from behaviour.problems import InputError, Problem, collecting, refuse
+from bids_app import glm, physio, preproc
 from bids_app.dataset.events import Analysis, plan_analysis
+from bids_app.dataset.fmriprep import read_confounds
 from bids_app.dataset.index import Index
 from bids_app.dataset.participants import Participant, describe_participant
 from bids_app.dataset.runs import select_runs
 from bids_app.dataset.validator import validate
+from bids_app.glm.settings import GlmSettings
 from bids_app.settings import Settings
 
 
@@ -36,6 +38,11 @@ def check_dataset(settings: Settings, space: str, scratch: Path) -> Plan:
         )
         analyses = _check_events(people, settings, problems)
         _check_recordings(people, problems)
+        with collecting(problems, settings.stats_model_file or settings.study_file):
+            _check_confounds(people, settings.study.glm)
+            if settings.stats_model and settings.stats_model.pools_tasks and len(analyses) > 1:
+                remedy = "Add `task` to GroupBy, or select one task."
+                raise refuse("Not supported: a node that pools several tasks.", remedy)
         problems = (verdict.result() if verdict else []) + problems
     if problems:
         raise InputError(*problems)
@@ -65,3 +72,12 @@ def _check_recordings(people: tuple[Participant, ...], problems: list[Problem]) 
             with collecting(problems):
                 faults = physio.check_alignment(file.read(), run.timing.tr_s, run.timing.n_volumes)
                 problems += (fault.in_file(file.path) for fault in faults)
+
+
+def _check_confounds(people: tuple[Participant, ...], settings: GlmSettings) -> None:
+    if settings.confounds == GlmSettings().confounds:
+        return
+    for run in (run for person in people for run in person.runs):
+        adopted = run.adopted and read_confounds(run.adopted.confounds, run.timing.n_volumes)
+        columns = list(preproc.CONFOUND_COLUMNS) if adopted is None else [*adopted, "refrms"]
+        glm.chosen_confounds(columns, settings)

@@ -1,5 +1,6 @@
 """Events tables, and the analysis that they and the settings call for."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,8 @@ class Analysis:
     models: tuple[str, ...]
     glm: GlmSettings
     stats_model: StatsModel | None = None
+    #: The source of models from other packages, which their users edit.
+    model_files: tuple[Path, ...] = ()
 
 
 def read_events(path: Path, settings: BehaviourSettings) -> pd.DataFrame:
@@ -57,13 +60,17 @@ def plan_analysis(run_lengths_s: Mapping[Path, float], settings: Settings) -> An
         raise InputError(*problems)
     paradigm = _one_paradigm(found)
     with blaming(settings.study_file or "--models"):
-        models = _models(paradigm, fitted, settings)
+        classes = _models(paradigm, fitted, settings)
+        models = tuple(classes)
         check_labels([*models, *chosen], "model")
         if twice := sorted(set(models) & set(chosen)):
             raise refuse(f"The candidate {twice[0]} has a fitted model's name.", "Rename it.")
     with blaming(settings.study_file or next(iter(tables))):
         _check_contrasts(_name(paradigm), list(tables.values()), glm_settings)
-    return Analysis(_name(paradigm), models, glm_settings)
+    foreign = (c for c in classes.values() if not c.__module__.startswith("behaviour."))
+    return Analysis(
+        _name(paradigm), models, glm_settings, None, tuple(map(Path, map(inspect.getfile, foreign)))
+    )
 
 
 def _plan_stats_model(
@@ -101,18 +108,18 @@ def _one_paradigm(found: Mapping[Path, "paradigms.Paradigm | None"]) -> "paradig
 
 def _models(
     paradigm: "paradigms.Paradigm | None", named: tuple[str, ...], settings: Settings
-) -> tuple[str, ...]:
+) -> dict[str, type]:
     if paradigm is None:
         if unknown := [name for name in named if name != CONDITIONS]:
             cause = f"The events are plain conditions, to which {unknown[0]} cannot be fitted."
             remedy = "Leave out --models, or give the events the columns of a paradigm."
             raise refuse(cause, remedy, code=ExitCode.USAGE)
-        return ()
+        return {}
     if settings.models and not named:
-        return ()
+        return {}
     if problems := paradigm.check_models(named, settings.study.behaviour):
         raise InputError(*problems)
-    return tuple(model.name for model in paradigm.models(named or None, settings.study.behaviour))
+    return {m.name: type(m) for m in paradigm.models(named or None, settings.study.behaviour)}
 
 
 def _check_contrasts(paradigm: str, tables: list[pd.DataFrame], settings: GlmSettings) -> None:

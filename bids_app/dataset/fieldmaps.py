@@ -84,15 +84,17 @@ def fieldmap_for(
 def _matches(index: Index, run: File, available: list[Linked]) -> tuple[list[Linked], str | None]:
     same_visit = [linked for linked in available if linked.file.same_visit(run)]
     if sources := set(read_sidecar(index, run, sidecars.EpiSidecar).B0FieldSource):
-        # Converters reuse one identifier in every session.
-        for candidates in (same_visit, available):
-            if named := [linked for linked in candidates if linked.identifiers & sources]:
-                return named, None
-        cause = f"`B0FieldSource` is {', '.join(sorted(sources))}: no fieldmap has that identifier."
+        # Only in this session: converters reuse identifiers, and the field changes between visits.
+        if named := [linked for linked in same_visit if linked.identifiers & sources]:
+            return named, None
+        cause = (
+            f"`B0FieldSource` is {', '.join(sorted(sources))}: no fieldmap of its session has it."
+        )
         remedy = "Make it match a fieldmap's `B0FieldIdentifier`, " + _OR_IGNORE
         raise refuse(cause, remedy, index.sidecars(run)[-1])
     if intended := [linked for linked in available if run.path in linked.targets]:
-        return intended, None
+        foreign = not intended[0].file.same_visit(run)
+        return intended, "The linked fieldmap is from another session." if foreign else None
     if unlinked := [linked for linked in same_visit if not (linked.targets or linked.identifiers)]:
         return unlinked, "No sidecar links a fieldmap to the run, so its session's one was used."
     return [], "The session's fieldmaps have links, but none to this run." if same_visit else None

@@ -75,6 +75,14 @@ class Cohort:
     people: tuple[Finished, ...]
     absent: dict[str, str]
 
+    def require_unchanged(self) -> None:
+        for person in self.people:
+            now = read_record(person.output_dir, person.label)
+            if now is None or (now.status, now.key) != ("finished", person.record.key):
+                cause = "This participant was run again while the group level was reading them."
+                path = person.output_dir / names.record(person.label)
+                raise refuse(cause, "Run the group level once they are finished.", path)
+
     def tasks(self, wanted: tuple[str, ...] = ()) -> dict[str, list[Finished]]:
         done = sorted({task for person in self.people for task in person.record.tasks})
         if unknown := sorted(set(wanted) - set(done)):
@@ -133,8 +141,9 @@ def _current(label: str, record: Record | None, bids_dir: Path, output_dir: Path
         raise refuse(
             f"Outputs are missing, such as {lost[0]}.", _RERUN, code=ExitCode.MISSING_INPUT
         )
-    inside = {name: entry for name, entry in record.inputs.items() if not Path(name).is_absolute()}
-    if changed := [name for name, entry in inside.items() if not entry.matches(bids_dir / name)]:
+    # Files outside the dataset may not be mounted where the group level runs.
+    seen = {n: e for n, e in record.inputs.items() if not Path(n).is_absolute() or Path(n).exists()}
+    if changed := [name for name, entry in seen.items() if not entry.matches(bids_dir / name)]:
         raise refuse(f"Inputs have changed since these results: {', '.join(changed)}.", _RERUN)
     if added := sorted(set(files_in_reach(bids_dir, label)) - set(record.available)):
         raise refuse(f"Files have been added since these results: {', '.join(added)}.", _RERUN)

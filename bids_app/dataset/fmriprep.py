@@ -191,8 +191,15 @@ class Derivatives:
                 k: v for k, v in file.entities.items() if k not in (*_ADDED_BY_FMRIPREP, "part")
             }
 
-        wanted = {k: v for k, v in identity(run).items() if k != "echo"}
-        return [file for file in self._files if identity(file) == wanted]
+        # fMRIPrep keeps the entity of a lone echo, and drops it when it combines them.
+        own = identity(run)
+        combined = {key: value for key, value in own.items() if key != "echo"}
+        exact = [file for file in self._files if identity(file) == own]
+        return (
+            exact
+            if _matching(exact, "timeseries", (".tsv",))
+            else [f for f in self._files if identity(f) == combined]
+        )
 
     def _bolds(self, run: File, space: str) -> list[File]:
         return _matching(

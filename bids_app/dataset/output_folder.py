@@ -1,8 +1,9 @@
 """The output folder: claiming it, locking parts of it, and putting finished files in place."""
 
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -41,9 +42,12 @@ def provisional(*folders: Path) -> Iterator[None]:
     """Make folders for the duration, and take away the new ones that stay empty."""
     new = {path for folder in folders for path in (folder, *folder.parents) if not path.exists()}
     try:
-        for folder in folders:
-            folder.mkdir(parents=True, exist_ok=True)
-        yield
+        with ExitStack() as markers:
+            for folder in folders:
+                folder.mkdir(parents=True, exist_ok=True)
+                # Proves that it can be written to, and keeps another job from taking it away.
+                markers.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix=".running-"))
+            yield
     finally:
         for path in sorted(new, reverse=True):
             with suppress(OSError):
@@ -63,20 +67,20 @@ def describe_output(output_dir: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path, owner: str) -> Iterator[None]:
-    """The system releases the lock however the process ends."""
-    path = folder / names.lock(owner)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        cause = f"Another voi7t process is working on {owner} in this folder."
-        raise refuse(cause, "Wait for it, or stop it.", folder, ExitCode.CANNOT_WRITE) from None
-    try:
+def locked(folders: Iterable[Path], owner: str) -> Iterator[None]:
+    """The system releases the locks however the process ends."""
+    with ExitStack() as held:
+        for folder in dict.fromkeys(folders):
+            path = folder / names.lock(owner)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                held.enter_context(filelock.FileLock(path, blocking=False))
+            except filelock.Timeout:
+                cause = f"Another voi7t process is working on {owner} in this folder."
+                raise refuse(
+                    cause, "Wait for it, or stop it.", folder, ExitCode.CANNOT_WRITE
+                ) from None
         yield
-    finally:
-        lock.release()
 
 
 def staged_files(folders: Iterable[Path]) -> dict[str, Path]:

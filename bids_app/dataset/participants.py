@@ -76,6 +76,8 @@ def describe_participant(
         for path in sorted(data)
         if ".nii" in path.suffixes and (note := orientation_note(inspect_image(path)[0]))
     )
+    if selection.brain_masks and not getattr(structurals, "brain_mask", None):
+        notes += (f"--brain-masks has no sub-{label}_*mask.nii.gz, so the mask was estimated.",)
     inputs = data | {sidecar for path in data for sidecar in index.sidecars(File(path))}
     return Participant(label, structurals, tuple(runs), tuple(sorted(inputs)), notes)
 
@@ -111,6 +113,10 @@ def _structurals(index: Index, label: str, brain_masks: Path | None) -> Structur
             "There is no T1w.", remedy, index.root / f"sub-{label}", ExitCode.MISSING_INPUT
         )
     inv2 = tuple(_second_inversion(index, file) for file in t1ws if file.suffix == "UNIT1")
+    if brain_masks and not brain_masks.is_dir():
+        raise refuse(
+            "No such folder.", "Correct --brain-masks.", brain_masks, ExitCode.MISSING_INPUT
+        )
     masks = sorted(brain_masks.rglob(f"sub-{label}_*mask.nii*")) if brain_masks else []
     if len(masks) > 1:
         cause = f"sub-{label} has several masks: {', '.join(mask.name for mask in masks)}."

@@ -71,8 +71,10 @@ def select_runs(index: Index, selection: Selection) -> tuple[dict[str, list[File
         cause = f"No BOLD run is selected{' for ' * bool(absent)}{', '.join(absent)}."
         remedy = "Check --participant-label, --session-label, --task-id and the filter file."
         raise refuse(cause, remedy, index.root, ExitCode.NOTHING_SELECTED)
-    with_events = {run.entities.get("task") for run in every if _events(index, run)}
-    resting = tasks - with_events if with_events and not selection.tasks else set()
+    resting = (
+        set() if selection.tasks else {t for t in tasks if not _anyone_has_events(index.root, t)}
+    )
+    resting = resting if resting != tasks else set()
     notes = [f"task-{task} has no events, and was skipped." for task in sorted(map(str, resting))]
     for files in runs.values():
         files[:] = [file for file in files if file.entities.get("task") not in resting]
@@ -132,6 +134,8 @@ def with_references(
 
 def with_derivatives(run: Run, derivatives: Derivatives) -> Run:
     adopted = derivatives.adopt(File(run.raw), run.bold, run.timing)
+    if File(run.raw).entities.get("echo") != File(adopted.bold.path).entities.get("echo"):
+        run = run.noting("fMRIPrep's combination of all echoes was used, not one echo.")
     return replace(run, bold=adopted.bold, timing=adopted.timing, adopted=adopted).noting(
         adopted.note
     )
@@ -146,6 +150,12 @@ def _selected(index: Index, label: str, selection: Selection) -> list[File]:
         and (not selection.tasks or file.entities.get("task") in selection.tasks)
         and (not selection.sessions or file.entities.get("ses") in selection.sessions)
     ]
+
+
+def _anyone_has_events(root: Path, task: str | None) -> bool:
+    """Over the whole dataset, so that a job for one person decides as a job for all would."""
+    folders = ("", "sub-*/", "sub-*/func/", "sub-*/ses-*/", "sub-*/ses-*/func/")
+    return any(next(root.glob(f"{folder}*task-{task}_*events.tsv"), None) for folder in folders)
 
 
 def _events(index: Index, bold: File) -> list[File]:

@@ -64,7 +64,7 @@ class Head:
         points = apply_affine(self.head_to_template, head_mm).astype(np.float32)
         field = (points - BRAIN_CENTRE_MM) @ self.shim_hz_per_mm
         for (centre, width, peak), scale in zip(_AIR_POCKETS, self.pocket_scales, strict=True):
-            offset = points - np.float32(centre)
+            offset = points - np.array(centre, np.float32)
             field += scale * peak * np.exp(np.einsum("ij,ij->i", offset, offset) / (-2 * width**2))
         return field
 

@@ -39,10 +39,8 @@ def make_phantom(atlas: Atlas) -> Phantom:
         for image in (atlas.t1w, atlas.mask, atlas.wm, atlas.csf)
     )
     affine = atlas.t1w.affine @ from_matvec(np.eye(3), [-_PAD] * 3)
-    x, y, z = (
-        (axis + origin).astype(np.float32)
-        for axis, origin in zip(np.indices(t1w.shape, sparse=True), affine[:3, 3], strict=True)
-    )
+    axes = (np.arange(n) + origin for n, origin in zip(t1w.shape, affine[:3, 3], strict=True))
+    x, y, z = np.ix_(*(axis.astype(np.float32) for axis in axes))
     grey = np.clip(brain - wm - csf, 0, 1)
     fluid, skull, scalp, neck = _coverings(brain > 0, x, y, z)
     rois = {name: np.pad(np.asarray(atlas.roi_image(name).dataobj), _PAD) for name in atlas.rois}

@@ -40,7 +40,7 @@ def store(path: Path, value: Value) -> Stored[Value]:
 
 def fingerprint(*values: object) -> str:
     """A digest of the values, of the state of every file that they name, and of the software."""
-    described = json.dumps([_software(), values], default=_describe)
+    described = json.dumps([versions(), source_digest(), values], default=_describe)
     return hashlib.sha256(described.encode()).hexdigest()[:20]
 
 
@@ -52,11 +52,11 @@ def versions() -> dict[str, str]:
 
 
 @functools.cache
-def _software() -> list[object]:
-    """The source counts too: an install from git keeps its version number between commits."""
+def source_digest() -> str:
+    """An install from git keeps its version number between commits."""
     root = Path(__file__).parents[2]
     sources = sorted(path for package in _PACKAGES for path in (root / package).rglob("*.py"))
-    return [versions(), hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def _describe(value: Any) -> object:

@@ -76,6 +76,8 @@ def _unexpected(step: Step) -> InputError:
 class _LocalPlugin(MultiProcPlugin):
     """MultiProc waits for ever for a worker that was killed. This one fails its step instead."""
 
+    pool: ProcessPoolExecutor
+
     def __init__(self, plugin_args: dict[str, Any]) -> None:
         super().__init__(plugin_args)
         self._start_pool()

@@ -7,10 +7,13 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
+from pathlib import Path
 
-from behaviour.atomic import write_text
+from behaviour.atomic import write_json, write_text
 from behaviour.problems import ExitCode, refuse
+from bids_app.atlas import PUBLISHED_SPACE
 from bids_app.dataset import names
+from bids_app.dataset.index import File, read_json
 from bids_app.dataset.output_folder import locked
 from bids_app.dataset.participants import Participant
 from bids_app.dataset.record import InputRecord
@@ -19,7 +22,10 @@ from bids_app.settings import Settings
 log = logging.getLogger(__name__)
 
 
-def require_fmriprep() -> None:
+def require_fmriprep(space: str) -> None:
+    if space != PUBLISHED_SPACE:
+        remedy = f"Use the published atlas, or your own in {PUBLISHED_SPACE}."
+        raise refuse(f"fmriprep-docker does not offer {space}.", remedy, code=ExitCode.USAGE)
     if find_spec("fmriprep_docker") is None:
         remedy = 'In voi7t\'s source folder, run: pip install ".[fmriprep]"'
         raise refuse(
@@ -33,7 +39,7 @@ def require_fmriprep() -> None:
 def run_fmriprep(settings: Settings, people: Sequence[Participant], space: str) -> None:
     """One person at a time, and only those whose images or sidecars have changed since."""
     for person in people:
-        used = [p for p in person.inputs if not p.name.endswith(("_events.tsv", "_physio.tsv.gz"))]
+        used = [p for p in person.inputs if File(p).suffix not in ("events", "physio")]
         done = settings.output_dir / names.fmriprep_stamp(person.label)
         key = repr(
             [
@@ -44,7 +50,7 @@ def run_fmriprep(settings: Settings, people: Sequence[Participant], space: str) 
         )
         if done.is_file() and done.read_text() == key:
             continue
-        with locked(settings.output_dir, f"sub-{person.label}"):
+        with locked([settings.output_dir], f"sub-{person.label}"):
             done.unlink(missing_ok=True)
             _call_wrapper(settings, person.label, space)
             write_text(done, key)
@@ -57,10 +63,13 @@ def _call_wrapper(settings: Settings, label: str, space: str) -> None:
     selection, resources = settings.selection, settings.resources
     options = {
         "--participant-label": [label],
-        "--output-spaces": ["func", f"{space}:res-2"],
+        "--output-spaces": ["func", space],
         "--ignore": ["slicetiming", *({"fieldmaps", "sbref"} & set(selection.ignore))],
         "--task-id": selection.tasks if len(selection.tasks) == 1 else [],
-        "--bids-filter-file": list(filter(None, [selection.filter_file])),
+        "--session-label": selection.sessions,
+        "--bids-filter-file": [_own_filters(selection.filter_file, work / f"{label}.json")]
+        if selection.filter_file
+        else [],
         "--work-dir": [work],
         "--nprocs": [resources.nprocs],
         "--mem_mb": [round(resources.mem_gb * 1000)],
@@ -78,3 +87,11 @@ def _call_wrapper(settings: Settings, label: str, space: str) -> None:
         cause = f"fMRIPrep stopped with the exit status {done.returncode}."
         remedy = "See its messages above. It needs a FreeSurfer licence file, named by $FS_LICENSE."
         raise refuse(cause, remedy, output, ExitCode.FAILURE)
+
+
+def _own_filters(ours: Path, theirs: Path) -> Path:
+    """fMRIPrep fails on the keys that only voi7t knows."""
+    write_json(
+        theirs, {k: v for k, v in read_json(ours).items() if k not in ("wholebrain", "inv2")}
+    )
+    return theirs

@@ -107,6 +107,7 @@ class _Graph:
             task=task,
             events={run.stem: run.events for run in runs},
             models=analysis.models,
+            _model_files=analysis.model_files,
             settings=study.behaviour,
             seed=self.settings.seed or 0,
         )

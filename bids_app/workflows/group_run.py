@@ -17,7 +17,8 @@ from bids_app.library_caches import keep_caches_in
 from bids_app.machine import limit_threads
 from bids_app.settings import Settings, Study
 from bids_app.workflows.atlases import find_atlas, identity
-from bids_app.workflows.cache import versions
+from bids_app.workflows.cache import fingerprint, versions
+from bids_app.workflows.graph import WORKFLOW
 
 _RECORDED = "The group level uses what the participant level recorded: "
 
@@ -40,23 +41,26 @@ def run_group_level(settings: Settings) -> None:
     limit_threads(settings.resources.nprocs)
     from bids_app.workflows.group_level import analyse_group  # After the thread limit is set.
 
-    with locked(settings.output_dir, "group"), locked(settings.work_dir, "group"):
+    with locked([settings.output_dir, settings.work_dir], "group"):
         atlas = _same_atlas(source.build(settings.work_dir), recorded)
-        folder, seed = (
-            settings.work_dir / "group",
-            recorded.seed if settings.seed is None else settings.seed,
-        )
+        folder = settings.work_dir / WORKFLOW / "group"
+        seed = recorded.seed if settings.seed is None else settings.seed
         shutil.rmtree(folder, ignore_errors=True)
-        n_jobs = settings.resources.nprocs
-        analyse_group(cohort, tasks, atlas, study, participants, seed, folder, n_jobs)
-        provenance = {
+        analyse_group(
+            cohort, tasks, atlas, study, participants, seed, folder, settings.resources.nprocs
+        )
+        cohort.require_unchanged()
+        basis = {
             "format_version": FORMAT_VERSION,
             "versions": versions(),
             "study": study.model_dump(mode="json"),
             "seed": seed,
             "participants": {person.label: person.record.key for person in cohort.people},
+            "participants_table": None
+            if participants is None
+            else fingerprint(participants.to_csv()),
         }
-        _publish(folder, provenance, list(tasks), settings.output_dir)
+        _publish(folder, basis, list(tasks), settings.output_dir)
     log.info("The group report is %s", settings.output_dir / names.GROUP_REPORT)
 
 
@@ -128,15 +132,21 @@ def _same_atlas(atlas: Atlas, recorded: Record) -> Atlas:
     return atlas
 
 
-def _publish(folder: Path, provenance: dict[str, Any], tasks: list[str], output_dir: Path) -> None:
-    """Results of other tasks stay; those of these tasks are replaced whole."""
+def _publish(folder: Path, basis: dict[str, Any], tasks: list[str], output_dir: Path) -> None:
+    """These tasks' results are replaced whole. Other tasks' stay if they have the same basis."""
     path, files = output_dir / names.GROUP_RECORD, staged_files([folder])
-    earlier = read_json(path).get("outputs", []) if path.is_file() else []
+    record = read_json(path) if path.is_file() else {}
+    earlier = record.pop("outputs", [])
     ours = tuple(f"{names.of_group(task).stem}_" for task in tasks)
     kept = [
-        n for n in earlier if Path(n).name.startswith("task-") and not Path(n).name.startswith(ours)
+        n
+        for n in earlier
+        if (name := Path(n).name).startswith("task-") and not name.startswith(ours)
     ]
-    write_json(path, provenance | {"status": "started", "outputs": sorted({*earlier, *files})})
+    if kept and record != basis | {"status": "finished"}:
+        log.warning("Other tasks' group results were out of date, and have been removed.")
+        kept = []
+    write_json(path, basis | {"status": "started", "outputs": sorted({*earlier, *files})})
     publish(files, set(earlier) - set(kept), output_dir)
-    write_json(path, provenance | {"status": "finished", "outputs": sorted({*kept, *files})})
+    write_json(path, basis | {"status": "finished", "outputs": sorted({*kept, *files})})
     shutil.rmtree(folder)

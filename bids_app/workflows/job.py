@@ -7,12 +7,13 @@ from typing import Any
 
 from behaviour.problems import ExitCode, InputError, refuse
 from bids_app.dataset import names
-from bids_app.dataset.index import files_in_reach
+from bids_app.dataset.index import File, files_in_reach
 from bids_app.dataset.output_folder import publish, staged_files
 from bids_app.dataset.participants import Participant
 from bids_app.dataset.record import Record, read_record, write_record
 from bids_app.report.notes import gathered_notes
 from bids_app.settings import Settings
+from bids_app.workflows.cache import source_digest
 from bids_app.workflows.graph import resolution_mm
 from bids_app.workflows.step import Step, staged
 
@@ -56,36 +57,38 @@ class Job:
         self._update(status="started", failure=None)
 
     def confirm(self, base: Record | None = None) -> None:
-        """Record what can change without changing this person's results."""
-        available = files_in_reach(self.settings.bids_dir, self.person.label)
-        self._update(base, study=self.settings.study.model_dump(mode="json"), available=available)
-
-    def finish(self, atlas_choice: str, atlas_identity: str) -> None:
-        settings, record = self.settings, self.steps[-1].result.load()
-        files, earlier = (
-            staged_files(staged(step.result) for step in self.steps),
-            self.record.outputs,
-        )
-        # Listed first, so that a kill while copying leaves no file that nothing owns.
-        self._update(outputs=tuple({*earlier, *files}))
-        publish(files, earlier, settings.output_dir)
-        comparable = {
-            "version": version("voi7t"),
+        """Record the settings, some of which can change without changing this person's results."""
+        settings, record = self.settings, base or self.record
+        echoes = {File(run.raw).entities.get("echo", "") for run in self.person.runs}
+        comparable = record.settings | {
+            "software": f"{version('voi7t')}+{source_digest()[:10]}",
             "study": settings.study.at_participant_level().model_dump(mode="json"),
             "models": sorted(settings.models),
-            "atlas": atlas_identity,
             "resolution_mm": resolution_mm(self.person, settings),
             "stats_model": settings.stats_model and settings.stats_model.model_dump(mode="json"),
             "preprocessing": "fMRIPrep" if settings.selection.derivatives else "voi7t",
             "ignore": sorted(settings.selection.ignore),
+            "echo": sorted(echoes - {""}),
         }
-        own: dict[str, Any] = {
-            "key": self.steps[-1].key,
-            "settings": comparable,
-            "atlas": atlas_choice,
-        }
-        own |= {"seed": settings.seed or 0, "bold_files": self._bold_files, "outputs": tuple(files)}
-        self.confirm(record.model_copy(update=own))
+        self._update(
+            record,
+            settings=comparable,
+            study=settings.study.model_dump(mode="json"),
+            seed=settings.seed or 0,
+            bold_files=self._bold_files,
+            available=files_in_reach(settings.bids_dir, self.person.label),
+        )
+
+    def finish(self, atlas_choice: str, atlas_identity: str) -> None:
+        record, earlier = self.steps[-1].result.load(), self.record.outputs
+        files = staged_files(staged(step.result) for step in self.steps)
+        # Listed first, so that a kill while copying leaves no file that nothing owns.
+        self._update(outputs=tuple({*earlier, *files}))
+        publish(files, earlier, self.settings.output_dir)
+        atlas = {"atlas": atlas_choice, "settings": {"atlas": atlas_identity}}
+        self.confirm(
+            record.model_copy(update={"key": self.steps[-1].key, "outputs": tuple(files), **atlas})
+        )
         self._log_result(record)
 
     def fail(self, error: InputError) -> None:

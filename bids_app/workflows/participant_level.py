@@ -47,9 +47,9 @@ def run_participant_level(settings: Settings) -> None:
         _require_room(jobs, settings, on_this_machine=plugin is None)
         if settings.dry_run:
             return
-        for folder in (settings.output_dir, settings.work_dir):
-            for job in jobs:
-                locks.enter_context(locked(folder, f"sub-{job.person.label}"))
+        for job in jobs:
+            folders = (settings.output_dir, settings.work_dir)
+            locks.enter_context(locked(folders, f"sub-{job.person.label}"))
         describe_output(settings.output_dir)
         _bring_up_to_date(jobs, source, plugin, settings)
 
@@ -67,7 +67,7 @@ def _check(settings: Settings) -> tuple[Plan, AtlasSource, dict[str, Any] | None
             plugin = resources.read_plugin(file)
     if settings.run_fmriprep:
         with collecting(problems):
-            require_fmriprep()
+            require_fmriprep(space)
     if problems:
         raise InputError(*problems)
     return plan, source, plugin

@@ -14,7 +14,8 @@ from bids_app.settings import Resources, Settings
 from bids_app.workflows import needs
 from bids_app.workflows.step import Step
 
-_PLUGINS = ("Linear", "MultiProc", "SLURM", "SGE", "PBS", "LSF", "Condor", "OAR")
+_LOCAL = ("Linear", "MultiProc")
+_PLUGINS = (*_LOCAL, "SLURM", "SGE", "PBS", "LSF", "Condor", "OAR")
 
 
 def threads_per_step(people: Sequence[Participant], resources: Resources) -> int:
@@ -50,8 +51,8 @@ def require_disk(people: Sequence[Participant], settings: Settings) -> None:
             raise refuse(cause, remedy, folder, ExitCode.CANNOT_WRITE)
 
 
-def read_plugin(path: Path) -> dict[str, Any]:
-    """fMRIPrep's format: YAML with `plugin` and `plugin_args`."""
+def read_plugin(path: Path) -> dict[str, Any] | None:
+    """fMRIPrep's YAML. Local plugins give None: --nprocs and --mem-gb govern this machine."""
     remedy = f"Give `plugin:` ({', '.join(_PLUGINS)}) and, if it needs them, `plugin_args:`."
     try:
         content = yaml.safe_load(read_text(path))
@@ -59,4 +60,12 @@ def read_plugin(path: Path) -> dict[str, Any]:
         raise refuse(f"This is not valid YAML: {error}", remedy, path, ExitCode.USAGE) from None
     if not isinstance(content, dict) or content.get("plugin") not in _PLUGINS:
         raise refuse("It names no plugin that waits for its jobs.", remedy, path, ExitCode.USAGE)
-    return {"plugin": content["plugin"], "plugin_args": dict(content.get("plugin_args") or {})}
+    if not isinstance(arguments := content.get("plugin_args") or {}, dict):
+        raise refuse(
+            "`plugin_args` is not a mapping of names to values.", remedy, path, ExitCode.USAGE
+        )
+    return (
+        None
+        if content["plugin"] in _LOCAL
+        else {"plugin": content["plugin"], "plugin_args": arguments}
+    )

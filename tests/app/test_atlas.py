@@ -64,6 +64,7 @@ def test_own_masks_land_on_the_right_template_voxels(own):
     [
         ({"Space": "MNI152NLin6Asym"}, "must first be registered"),
         ({}, "Space"),
+        ({"Space": "MNI152NLin2009aSym", "thresholds": {}}, "thresholds"),
         ({"Space": "MNI152NLin2009aSym", "Thresholds": {"RN": 0.9}}, "No voxel"),
         ({"Space": "MNI152NLin2009aSym", "Nuclei": ["VTA"]}, "No mask is named VTA"),
     ],

@@ -103,7 +103,7 @@ def test_too_little_memory_or_disk_is_refused_with_the_need(stub, capsys, monkey
 
 
 def test_a_participant_who_is_already_running_is_not_started_twice(stub, tmp_path, command):
-    with locked(tmp_path / "out", "sub-01"):
+    with locked([tmp_path / "out"], "sub-01"):
         done = command("voi7t", *stub.arguments(*UNVALIDATED), expect=ExitCode.CANNOT_WRITE)
     assert "Another voi7t process is working on sub-01" in done.stderr
 

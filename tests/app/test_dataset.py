@@ -151,7 +151,7 @@ def test_a_typo_in_a_link_stops_the_run(stub):
     assert "run-l_bold.nii.gz, which does not exist" in str(stub.refusal())
     stub.json("sub-01_phasediff.json", IntendedFor=None, B0FieldIdentifier="b0")
     stub.json(f"{RUN}_bold.json", B0FieldSource="bO")
-    assert "no fieldmap has that identifier" in str(stub.refusal())
+    assert "no fieldmap of its session" in str(stub.refusal())
     assert stub.first_run("--ignore", "fieldmaps").fieldmap is None
 
 
@@ -227,6 +227,30 @@ def test_one_recording_is_not_shared_by_two_runs(stub):
     stub.run("sub-01_task-t_run-2")
     assert not stub.first_run().recordings
     assert "named for several runs" in stub.first_run().notes[0]
+
+
+def test_another_sessions_fieldmap_is_not_taken_for_its_identifier(stub):
+    stub.image("sub-02_ses-a_T1w")
+    stub.phasediff("sub-02_ses-a", B0FieldIdentifier="b0")
+    stub.run("sub-02_ses-b_task-t", B0FieldSource="b0")
+    assert "no fieldmap of its session" in str(stub.refusal())
+
+
+def test_one_persons_missing_events_are_refused_in_their_own_job_too(stub):
+    stub.run("sub-01_task-u", events=None)
+    stub.run("sub-02_task-u")
+    assert "no events file" in str(stub.refusal("--participant-label", "01"))
+
+
+def test_own_brain_masks_are_never_passed_over_in_silence(stub, tmp_path):
+    assert stub.refusal("--brain-masks", tmp_path / "masks").code == ExitCode.MISSING_INPUT
+    stub.image("../masks/sub-02_mask")
+    assert (
+        "mask was estimated"
+        in stub.plan("--brain-masks", tmp_path / "masks").participants[0].notes[0]
+    )
+    stub.image("../masks/sub-01_desc-brain_mask")
+    assert stub.plan("--brain-masks", tmp_path / "masks").participants[0].structurals.brain_mask
 
 
 def test_a_task_without_events_is_skipped_unless_it_is_asked_for(stub):

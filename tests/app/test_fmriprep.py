@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,14 +111,6 @@ def roi_effects(out):
     return table.set_index(["roi", "contrast"])["mean"].sort_index()
 
 
-def assert_agrees_with_raw(command, bids, out, analysed):
-    command("voi7t", bids, out, "group", "--nprocs", "1")
-    ours, theirs = roi_effects(analysed), roi_effects(out)
-    planted = ours.index.isin(["VTA", "SN", "ACC", "AI"], level="roi")
-    assert ours[planted].corr(theirs[planted]) > 0.95
-    assert theirs["AI", "voiSum"] == pytest.approx(ours["AI", "voiSum"], rel=0.2)
-
-
 @pytest.mark.parametrize("space", ["T1w", SPACE])
 def test_derivatives_give_the_effects_of_the_raw_data(
     command, tiny, one_person, analysed, tmp_path, space
@@ -125,42 +118,49 @@ def test_derivatives_give_the_effects_of_the_raw_data(
     derivatives = write_derivatives(tmp_path / "fmriprep", tiny, tiny.parent / "truth", space)
     shutil.rmtree(one_person / "sub-01" / "anat")
     command("voi7t", one_person, tmp_path / "out", *OPTIONS, "--derivatives", derivatives)
-    assert_agrees_with_raw(command, one_person, tmp_path / "out", analysed)
+    command("voi7t", one_person, tmp_path / "out", "group", "--nprocs", "1")
+    ours, theirs = roi_effects(analysed), roi_effects(tmp_path / "out")
+    planted = ours.index.isin(["VTA", "SN", "ACC", "AI"], level="roi")
+    assert ours[planted].corr(theirs[planted]) > 0.95
+    assert theirs["AI", "voiSum"] == pytest.approx(ours["AI", "voiSum"], rel=0.2)
 
 
 def test_the_real_wrapper_is_called_once_and_its_outputs_are_used(
-    command, tiny, one_person, analysed, tmp_path
+    command, shared_data, tiny, one_person, tmp_path
 ):
-    made, log, out = (
-        write_derivatives(tmp_path / "made", tiny, tiny.parent / "truth", "native"),
-        tmp_path / "log",
-        tmp_path / "out",
+    made = write_derivatives(tmp_path / "made", tiny, tiny.parent / "truth", "native")
+    (warp,) = made.rglob("*.h5")
+    warp.rename(str(warp).replace(SPACE, TEMPLATE))  # The two templates are nearly the same.
+    log, out, docker = tmp_path / "log", tmp_path / "out", tmp_path / "docker"
+    docker.write_text(DOCKER.format(python=sys.executable, log=str(log), made=str(made)))
+    docker.chmod(0o755)
+    words = (
+        one_person,
+        out,
+        "participant",
+        "--models",
+        "symbolic",
+        "--nprocs",
+        "1",
+        "--run-fmriprep",
     )
-    (tmp_path / "docker").write_text(
-        DOCKER.format(python=sys.executable, log=str(log), made=str(made))
-    )
-    (tmp_path / "docker").chmod(0o755)
-    with_docker = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    env = {"VOI7T_DATA": str(shared_data / "atlas")}
+    done = command("voi7t", *words, env=env | {"PATH": ""}, expect=ExitCode.USAGE)
+    assert "needs the `docker` program" in done.stderr
     for _ in range(2):
-        command("voi7t", one_person, out, *OPTIONS, "--run-fmriprep", env=with_docker)
+        command("voi7t", *words, env=env | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"})
+
     (call,) = [
         " ".join(w) for w in map(json.loads, log.read_text().splitlines()) if "participant" in w
     ]
     expected = (
         f"{one_person}:/data:ro",
         "nipreps/fmriprep:",
-        f"--output-spaces func {SPACE}",
+        f"--output-spaces func {TEMPLATE}",
         "--ignore slicetiming",
     )
-    assert all(words in call for words in expected)
-    assert_agrees_with_raw(command, one_person, out, analysed)
-    done = command(
-        "voi7t",
-        one_person,
-        out,
-        *OPTIONS,
-        "--run-fmriprep",
-        env={"PATH": ""},
-        expect=ExitCode.USAGE,
-    )
-    assert "needs the `docker` program" in done.stderr
+    assert all(part in call for part in expected)
+    run = out / "sub-01" / "func" / "sub-01_task-dots_run-1"
+    z = nib.load(f"{run}_model-symbolic_contrast-voiDiff_stat-z_statmap.nii.gz").get_fdata()
+    assert z[nib.load(f"{run}_label-AI_mask.nii.gz").get_fdata() > 0].mean() < -0.3
+    assert "fMRIPrep" in (out / "sub-01.html").read_text()

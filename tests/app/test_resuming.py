@@ -2,12 +2,15 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import nibabel as nib
+import numpy as np
 import psutil
 import pytest
 
@@ -115,3 +118,27 @@ def test_a_killed_run_or_worker_resumes_to_the_same_results(
     assert (
         "run-2_bold" in command("voi7t", one_person, out, *narrower, expect=ExitCode.USAGE).stderr
     )
+
+
+def test_one_failed_participant_does_not_stop_the_other(command, tiny, one_run, tmp_path):
+    shutil.copytree(tiny / "sub-02", one_run / "sub-02")
+    path = one_run / "sub-02" / "anat" / "sub-02_T1w.nii.gz"
+    t1w = nib.load(path)
+    upside_down = np.asarray(t1w.dataobj)[:, ::-1, ::-1].transpose(2, 1, 0)
+    nib.Nifti1Image(upside_down, t1w.affine).to_filename(path)
+    out = tmp_path / "out"
+    done = command("voi7t", one_run, out, *OPTIONS, "--nprocs", "1", expect=ExitCode.BAD_DATA)
+    assert path.name in done.stderr
+    assert (out / MAP).is_file()
+    assert "data:image" in (out / "sub-02.html").read_text()
+
+    command("voi7t", one_run, out, "group", "--nprocs", "1")
+    assert "Registration failed" in (out / "group" / "task-dots_exclusions.tsv").read_text()
+
+    (one_run / "task-dots_bold.json").write_text("{}")
+    assert (
+        "have been added"
+        in command("voi7t", one_run, out, "group", expect=ExitCode.BAD_DATA).stderr
+    )
+    command("voi7t", one_run, out, *OPTIONS, "--nprocs", "1", "--participant-label", "01")
+    assert "out of date" in (out / "group.html").read_text()

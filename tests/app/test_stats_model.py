@@ -8,6 +8,7 @@ import pytest
 
 from behaviour.problems import InputError
 from bids_app.dataset import stats_design
+from bids_app.dataset.transformations import transform
 from bids_app.glm import GlmSettings
 from bids_app.stats_model import parse_stats_model
 
@@ -93,6 +94,55 @@ def test_transformations_give_each_regressor_its_events():
 def test_a_filter_keeps_the_events_that_it_names():
     step = {"Name": "Filter", "Input": ["RT"], "Query": "RT > 2"}
     assert regressors(changed((*STEPS, 1), step))["RT"] == {22: 4, 30: 4}
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ({"Name": "Filter", "By": ["kind"], "Query": "kind == 'face'"}, {"RT": {20: 3, 40: 5}}),
+        (
+            {"Name": "Split", "By": ["kind"]},
+            {"RT.kind[face]": {20: 3, 40: 5}, "RT.kind[house]": {10: 2, 30: 4}},
+        ),
+        ({"Name": "Assign", "Target": "Gain", "Output": ["RT2"]}, {"RT2": {10: 2, 20: 3, 40: 5}}),
+        (
+            {"Name": "Factor", "Input": ["Gain"]},
+            {"Gain.1": {0: 1, 20: 1}, "Gain.2": {10: 1, 40: 1}},
+        ),
+        (
+            {"Name": "Replace", "Input": ["Gain"], "Replace": {"1": -1}},
+            {"Gain": {0: -1, 10: 2, 20: -1, 40: 2}},
+        ),
+        (
+            {"Name": "Product", "Input": ["RT", "RT"], "Output": ["Sq"]},
+            {"Sq": {10: 4, 20: 9, 30: 16, 40: 25}},
+        ),
+    ],
+)
+def test_missed_trials_do_not_shift_one_column_against_another(step, expected):
+    events = pd.DataFrame(
+        {"onset": [0.0, 10, 20, 30, 40], "duration": 1.0, "kind": ["face", "house"] * 2 + ["face"]}
+    )
+    events = events.assign(rt=[np.nan, 2, 3, 4, 5], gain=[1, 2, 1, np.nan, 2])
+    variables = transform(events, [{"Input": ["RT"]} | step], [], 60)
+    assert set(variables["kind"].onset) == set(events.onset)
+    for name, values in expected.items():
+        assert {
+            o: a for o, a in zip(variables[name].onset, variables[name].amplitude, strict=True) if a
+        } == values
+
+
+def test_orthogonalising_removes_the_other_variable():
+    events = EVENTS.assign(rt=[4.0, 1, 2, 9], gain=[1.0, 2, 3, 5])
+    variables = transform(
+        events, [{"Name": "Orthogonalize", "Input": ["rt"], "Other": ["gain"]}], [], 60
+    )
+    assert variables["rt"].amplitude.corr(variables["gain"].amplitude) == pytest.approx(0, abs=1e-9)
+
+
+def test_a_confound_that_will_not_exist_is_refused_before_any_work(stub):
+    study = stub.beside("study.toml", '[glm]\nconfounds = ["a_comp_cor_00"]')
+    assert "a_comp_cor_00" in str(stub.refusal("--config", study))
 
 
 def test_the_model_sets_the_task_filter_confounds_and_covariates(stub):

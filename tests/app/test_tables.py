@@ -47,6 +47,10 @@ def test_the_index_is_the_line_in_the_file(tmp_path):
     assert read(tmp_path, "Title\n\n" + CLEAN).index.tolist() == [4, 5]
 
 
+def test_commas_beside_decimal_points_stay_text(tmp_path):
+    assert read(tmp_path, "onset\tkeys\n1.5\t1,2\n").iloc[0].tolist() == [1.5, "1,2"]
+
+
 def test_identifiers_keep_their_zeros(tmp_path):
     assert read(tmp_path, "subject,x\n01,1\n1,2\n")["subject"].tolist() == ["01", "1"]
 
@@ -55,7 +59,7 @@ def test_identifiers_keep_their_zeros(tmp_path):
     ("content", "words"),
     [
         ("a;b\n1,234;2\n", "decimals or thousands"),
-        ("a;b\n1,5;2.5\n", "decimals or thousands"),
+        ('a\tb\n1\t"Hello\n2\tthere\n3\tworld"\n', "swallow"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "Line 4 has 3 cells"),
         ("a,b\n1,2\n3\n4,5\n", "Line 3 has 1 cells"),
         ("a,A\n1,2\n", "repeats: a"),

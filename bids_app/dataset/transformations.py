@@ -1,0 +1,143 @@
+"""pybids' transformations on the columns of one events table.
+
+pybids pairs variables by position, so each event carries its row, and steps are lined up here.
+"""
+
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bids.modeling.transformations import TransformerManager
+from bids.utils import convert_JSON
+from bids.variables import BIDSRunVariableCollection, SparseRunVariable
+from bids.variables.entities import RunInfo
+
+from behaviour.problems import refuse
+from behaviour.tables import column_name
+from bids_app.stats_model import listed, matches
+
+#: Name -> onset, duration and amplitude, indexed by the row of the events table.
+Variables = dict[str, pd.DataFrame]
+Step = dict[str, Any]
+
+_PAIRED_WITH = {"Filter": "by", "Split": "by", "Assign": "target"}
+
+
+def transform(
+    events: pd.DataFrame, steps: Sequence[Step], used: Sequence[str], run_s: float
+) -> Variables:
+    """`used` are the model's other names, which show how it spells the table's columns."""
+    # Our reader folds the case of column names; the model's own spelling is put back.
+    inputs = [step.get("Input") for step in steps]
+    words = re.findall(r"\w+", json.dumps([inputs, steps, used], ensure_ascii=False))
+    spelled = {column_name(word): word for word in reversed(words)}
+    ordered = events.sort_values("onset", kind="stable").fillna({"duration": 0})
+    variables = {
+        spelled.get(name, name): ordered[["onset", "duration"]]
+        .assign(amplitude=ordered[name])
+        .dropna()
+        for name in ordered.columns.drop(["onset", "duration"])
+    }
+    for step in steps:
+        keys = convert_JSON(step)
+        for part in (
+            _by_input(keys, variables) if keys["name"] in (*_PAIRED_WITH, "Replace") else [keys]
+        ):
+            variables = _applied(part, variables, run_s)
+    return variables
+
+
+def _inputs(step: Step, variables: Variables) -> list[str]:
+    return [
+        name
+        for pattern in listed(step.get("input", []))
+        for name in [name for name in variables if matches(name, [str(pattern)])] or [pattern]
+    ]
+
+
+def _by_input(step: Step, variables: Variables) -> list[Step]:
+    inputs, outputs = _inputs(step, variables), listed(step.get("output", []))
+    if outputs and len(outputs) != len(inputs):
+        cause = (
+            f"The stats model's {step['name']} has {len(inputs)} inputs, but {len(outputs)} "
+            "outputs."
+        )
+        raise refuse(cause, "Give one Output for each Input.")
+    return [
+        step | {"input": [name]} | ({"output": [outputs[n]]} if outputs else {})
+        for n, name in enumerate(inputs)
+    ]
+
+
+def _applied(step: Step, variables: Variables, run_s: float) -> Variables:
+    """Variables that the step only read come back as they were before being prepared for it."""
+    prepared = _prepared(step, variables)
+    step = _with_numeric_keys(step, variables) if step["name"] == "Replace" else step
+    # pybids leaves the keys of a mapping alone only under this spelling.
+    written = {"Replace" if key == "replace" else key: value for key, value in step.items()}
+    run = RunInfo({}, run_s, 1.0, None, int(run_s))
+    given = {
+        name: SparseRunVariable(name, rows.reset_index(names="row"), run, "events")
+        for name, rows in prepared.items()
+        if len(rows)
+    }
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            collection = BIDSRunVariableCollection(list(given.values()))
+            TransformerManager(keep_history=False).transform(collection, [written])
+    except Exception as error:  # pybids raises whatever pandas does.
+        cause = f"The stats model's {step['name']} of {step.get('input')} failed here: {error!r}."
+        raise refuse(cause, f"Check it against the variables: {', '.join(given)}.") from None
+    return {
+        name: variables[name]
+        if variable is given.get(name) and prepared[name] is not variables[name]
+        else _rows(name, variable)
+        for name, variable in collection.variables.items()
+    }
+
+
+def _prepared(step: Step, variables: Variables) -> Variables:
+    inputs = [name for name in _inputs(step, variables) if name in variables]
+    partners = [
+        n for n in listed(step.get(_PAIRED_WITH.get(step["name"], ""), [])) if n in variables
+    ]
+    prepared = dict(variables)
+    if partners:
+        shared = variables[partners[0]].index
+        for name in (*inputs, *partners):
+            shared = shared[shared.isin(variables[name].index)]
+        prepared |= {name: variables[name].loc[shared] for name in (*inputs, *partners)}
+    # A column with an n/a is read as floats, but its levels must be named alike in every run.
+    for name in {"Factor": inputs, "Split": partners}.get(step["name"], []):
+        if pd.api.types.is_numeric_dtype(levels := prepared[name]["amplitude"]):
+            prepared[name] = prepared[name].assign(amplitude=levels.map("{:.15g}".format))
+    return prepared
+
+
+def _with_numeric_keys(step: Step, variables: Variables) -> Step:
+    """JSON's keys are text, which would never match a number."""
+    (name,), attribute = step["input"], step.get("attribute", "value")
+    values = variables.get(name, {}).get("amplitude" if attribute == "value" else attribute)
+    if (
+        values is None
+        or not pd.api.types.is_numeric_dtype(values)
+        or not isinstance(step.get("replace"), dict)
+    ):
+        return step
+    return step | {"replace": {pd.to_numeric(k, "coerce"): v for k, v in step["replace"].items()}}
+
+
+def _rows(name: str, variable: Any) -> pd.DataFrame:
+    if not isinstance(variable, SparseRunVariable):
+        cause = f"Not supported: `{name}` is made from variables on different events."
+        raise refuse(cause, "Fill the n/a cells of its inputs, or compute it in the events files.")
+    columns = {
+        "onset": variable.onset,
+        "duration": variable.duration,
+        "amplitude": np.ravel(variable.values),
+    }
+    return pd.DataFrame(columns, variable.index["row"].to_numpy()).infer_objects().dropna()
