@@ -25,19 +25,22 @@ FROM python AS build
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ARG PYSR=yes
 WORKDIR /src
-COPY constraints.txt pyproject.toml README.md LICENSE ./
-COPY behaviour behaviour
-COPY bids_app bids_app
+COPY constraints.txt pyproject.toml LICENSE ./
+# Dependencies first, so that a change to the source leaves this layer cached.
 # The optional secret `ca` is a certificate for a package mirror; no layer keeps it.
-RUN --mount=type=secret,id=ca --mount=from=wheels,target=/wheels \
+RUN --mount=type=secret,id=ca --mount=type=bind,from=wheels,target=/wheels \
     set -e; \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi; \
     export PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt PIP_FIND_LINKS=/wheels; \
+    touch README.md; \
     python3 -m venv /opt/voi7t/venv; \
     pip install --quiet --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch; \
-    pip install --quiet .; \
+    pip install --quiet setuptools .; \
     if [ "$PYSR" = yes ]; then pip install --quiet ".[pysr]"; python -c "import pysr"; fi
-RUN --mount=from=atlas,target=/atlas cp -rL /atlas "$VOI7T_DATA" && voi7t-data fetch
+COPY behaviour behaviour
+COPY bids_app bids_app
+RUN pip install --quiet --no-index --no-deps --no-build-isolation --force-reinstall .
+RUN --mount=type=bind,from=atlas,target=/atlas cp -rL /atlas "$VOI7T_DATA" && voi7t-data fetch
 # A small analysis compiles the kernels.
 RUN mkdir "$NUMBA_CACHE_DIR" \
     && voi7t-data simulate /tmp/bids --size tiny --participants 1 --runs 1 \
