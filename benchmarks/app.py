@@ -1,0 +1,125 @@
+"""The app's own costs and its robustness, on simulated studies.
+
+python -m benchmarks.app startup SCRATCH    # --help, an unchanged rerun, 200 participants
+python -m benchmarks.app kills SCRATCH      # 20 kills at random moments, against a calm run
+python -m benchmarks.app paper SCRATCH      # one paper-sized participant: time, memory, disk
+"""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+PARTICIPANT = ("participant", "--atlas", "builtin")
+
+
+def words(name, *arguments):
+    return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
+
+
+def timed(label, *command):
+    start, before = time.monotonic(), os.times()
+    subprocess.run(words(*command), check=True, capture_output=True)
+    cpu_s = sum(os.times()[2:4]) - sum(before[2:4])
+    print(f"{label}: {time.monotonic() - start:.2f} s ({cpu_s:.2f} CPU s)", flush=True)
+
+
+def simulated(folder, *options):
+    if not folder.exists():
+        timed("simulating", "voi7t-data", "simulate", folder, *options)
+    return folder
+
+
+def cloned(bids, folder, n_people):
+    """sub-01 under many names, by hard links."""
+    folder.mkdir()
+    shutil.copy(bids / "dataset_description.json", folder)
+    for number in range(n_people):
+        for path in (bids / "sub-01").rglob("*.*"):
+            link = folder / str(path.relative_to(bids)).replace("sub-01", f"sub-{number:03d}")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.hardlink_to(path)
+    return folder
+
+
+def startup(scratch):
+    bids = simulated(scratch / "tiny", "--size", "tiny", "--participants", 1)
+    timed("--help", "voi7t", "--help")
+    for label in ("first run", "unchanged rerun"):
+        timed(label, "voi7t", bids, scratch / "calm", *PARTICIPANT)
+    many = scratch / "many" if (scratch / "many").exists() else cloned(bids, scratch / "many", 200)
+    dry = ("voi7t", many, scratch / "dry", *PARTICIPANT, "--dry-run")
+    timed("--dry-run, 200 people", *dry)
+    timed("--dry-run, one of the 200", *dry, "--participant-label", "007")
+
+
+def differing(first, second):
+    """Outputs that are not byte for byte the same. Provenance holds paths and keys."""
+
+    def contents(out):
+        files = (path for path in out.glob("sub-*/**/*") if path.is_file())
+        kept = (path for path in (*files, *out.glob("*.html")) if "provenance" not in path.name)
+        return {path.relative_to(out): path.read_bytes() for path in kept}
+
+    a, b = contents(first), contents(second)
+    return len(a), sorted(str(name) for name in a | b if a.get(name) != b.get(name))
+
+
+def kills(scratch):
+    bids = simulated(scratch / "tiny", "--size", "tiny", "--participants", 1)
+    calm, out, rng = scratch / "calm", scratch / "killed", random.Random(0)
+    timed("calm run", "voi7t", bids, calm, *PARTICIPANT)
+    n_kills = 0
+    while n_kills < 20:
+        shutil.rmtree(out, ignore_errors=True)
+        command = words("voi7t", bids, out, *PARTICIPANT, "--skip-bids-validation")
+        while True:
+            process = subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True)
+            with suppress(subprocess.TimeoutExpired):
+                assert process.wait(rng.uniform(1.5, 10) if n_kills < 20 else None) == 0
+                break
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            n_kills += 1
+        n_files, names = differing(calm, out)
+        print(
+            f"after {n_kills} kills, {len(names)} of {n_files} files differ", *names[:9], flush=True
+        )
+
+
+def paper(scratch):
+    bids, out = (
+        simulated(scratch / "paper", "--size", "paper", "--participants", 1),
+        scratch / "out",
+    )
+    start, free, peak_memory, peak_disk = time.monotonic(), shutil.disk_usage(scratch).free, 0, 0
+    process = psutil.Popen(words("voi7t", bids, out, *PARTICIPANT, "--nprocs", 2, "--mem-gb", 6))
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = (process, *process.children(recursive=True))
+            peak_memory = max(peak_memory, sum(member.memory_info().rss for member in family))
+        peak_disk = max(peak_disk, free - shutil.disk_usage(scratch).free)
+        time.sleep(0.2)
+    results = sum(path.stat().st_size for path in out.glob("sub-*/**/*"))
+    print(f"exit {process.returncode} after {time.monotonic() - start:.0f} s")
+    print(
+        f"peak memory {peak_memory / 1e9:.1f} GB, peak disk {peak_disk / 1e9:.1f} GB, "
+        f"results {results / 1e9:.2f} GB"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=("startup", "kills", "paper"))
+    parser.add_argument("scratch", type=Path)
+    arguments = parser.parse_args()
+    arguments.scratch.mkdir(parents=True, exist_ok=True)
+    {"startup": startup, "kills": kills, "paper": paper}[arguments.check](arguments.scratch)
