@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from statistics import median_low
 
+import numpy as np
 import pandas as pd
 
 from behaviour.atomic import write_json, write_text
@@ -16,10 +17,12 @@ MAX_TABLE_BYTES = 200_000_000
 IDENTIFIERS = ("subject", "participant_id")
 
 _MISSING = ("", "n/a", "na", "nan", "#n/a")
-_COMMA_NUMBER = r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?"
-_POINT_NUMBER = _COMMA_NUMBER.replace(",", r"\.")
-_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
-_FORMULA_START = r"(?=[=+\-@])"
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+_POINT_NUMBER = re.compile(
+    r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf)", re.IGNORECASE
+)
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_FORMULA_START = tuple("=+-@")
 _HEAD_LINES = 200
 
 
@@ -49,8 +52,20 @@ def read_table(path: Path, text: Collection[str] = IDENTIFIERS) -> pd.DataFrame:
     """
     content = read_text(path)
     with blaming(path):
-        cells = _cells(content)
-        return _with_numbers(cells, text)
+        lines, columns = _cells(content)
+        values = {
+            name: {cell: _cleaned(cell) for cell in set(cells)} for name, cells in columns.items()
+        }
+        numeric = _numbers(
+            {name: values[name] for name in values if name not in text}, columns, lines
+        )
+    typed = {
+        name: np.array([numeric[name][cell] for cell in cells])
+        if name in numeric
+        else pd.array([values[name][cell] for cell in cells], dtype="str")
+        for name, cells in columns.items()
+    }
+    return pd.DataFrame(typed, pd.Index(lines, name="line", dtype=int))
 
 
 def write_table(
@@ -67,7 +82,7 @@ def write_table(
 
 def _inert(value: object) -> object:
     """Keep a spreadsheet from running text as a formula. `read_table` undoes this."""
-    return re.sub(f"^{_FORMULA_START}", "'", value) if isinstance(value, str) else value
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_START) else value
 
 
 def _rows(content: str, delimiter: str) -> dict[int, list[str]]:
@@ -90,7 +105,8 @@ def _delimiter(content: str) -> str:
     return next((d for d in "\t;" if 2 * sum(d in line for line in lines) > len(lines)), ",")
 
 
-def _cells(content: str) -> pd.DataFrame:
+def _cells(content: str) -> tuple[list[int], dict[str, list[str]]]:
+    """The line of each row, and the cells of each column."""
     delimiter = _delimiter(content)
     rows = _rows(content, delimiter)
     if not rows:
@@ -112,44 +128,45 @@ def _cells(content: str) -> pd.DataFrame:
         if len(row) < width or extents[line] > width:
             cause = f"Line {line} has {len(row)} cells, but the header has {width}."
             raise refuse(cause, "Give every row one cell per column, with n/a for a missing value.")
-    index = pd.Index(list(body), name="line", dtype=int)
-    cells = pd.DataFrame([row[:width] for row in body.values()], index, names, dtype="str")
-    for name in names:
-        values = cells[name].str.strip().str.replace(f"^'{_FORMULA_START}", "", regex=True)
-        cells[name] = values.mask(values.str.lower().isin(_MISSING))
-    return cells
+    return list(body), {name: [row[n] for row in body.values()] for n, name in enumerate(names)}
 
 
-def _with_numbers(cells: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
-    table = cells.copy()
-    numeric = {}
-    names = cells.columns.difference(list(text))
-    with_points = any(cells[n].drop_duplicates().str.fullmatch(_POINT_NUMBER).any() for n in names)
-    for name in names:
-        given = cells[name].dropna()
-        distinct = given.drop_duplicates().str.replace("\N{MINUS SIGN}", "-")
-        # Beside decimal points, a column like 1,2 is a list. It stays text.
-        comma = distinct.str.fullmatch(_COMMA_NUMBER) & (not with_points)
-        numbers = pd.to_numeric(distinct.mask(comma, distinct.str.replace(",", ".")), "coerce")
-        if numbers.isna().any():
-            continue
-        numeric[name] = distinct
-        # Python's float is exact, so that what we wrote reads back unchanged.
-        if numbers.dtype.kind == "f":
-            numbers = distinct.str.replace(",", ".").map(float)
-        spelled = dict(zip(given.drop_duplicates(), numbers, strict=True))
-        table[name] = pd.to_numeric(cells[name].map(spelled))
-    if numeric:
-        _refuse_ambiguous_commas(pd.concat(numeric))
-    return table
+def _cleaned(cell: str) -> str | None:
+    cell = cell.strip()
+    if cell.lower() in _MISSING:
+        return None
+    return cell[1:] if cell[0] == "'" and cell[1:].startswith(_FORMULA_START) else cell
 
 
-def _refuse_ambiguous_commas(values: pd.Series) -> None:
-    """`values` are indexed by (column, line). 1,234 needs another value to show what it means."""
-    commas = values[values.str.contains(",")]
-    if len(commas) and commas.str.fullmatch(_THOUSANDS).all():
-        (name, line), value = next(iter(commas.items()))
+def _numbers(
+    values: Mapping[str, Mapping[str, str | None]],
+    columns: Mapping[str, list[str]],
+    lines: list[int],
+) -> dict[str, dict[str, float]]:
+    """The number in each distinct cell, for the columns that hold nothing else."""
+    given = [value for column in values.values() for value in column.values() if value]
+    # Beside decimal points, a column like 1,2 is a list. It stays text.
+    mark = "." if any("." in value and _POINT_NUMBER.fullmatch(value) for value in given) else ","
+    parsed = {name: _parsed(column, mark) for name, column in values.items()}
+    numeric = {name: numbers for name, numbers in parsed.items() if numbers is not None}
+    commas = [
+        (name, cell) for name in numeric for cell in dict.fromkeys(columns[name]) if "," in cell
+    ]
+    if commas and all(_THOUSANDS.fullmatch(cell.strip()) for _, cell in commas):
+        name, cell = commas[0]
         raise refuse(
-            f"Line {line}, column {name}: the comma in {value} may mark decimals or thousands.",
+            f"Line {lines[columns[name].index(cell)]}, column {name}: the comma in {cell} may mark "
+            "decimals or thousands.",
             "Save the numbers with a decimal point and no thousands separator.",
         )
+    return numeric
+
+
+def _parsed(values: Mapping[str, str | None], mark: str) -> dict[str, float] | None:
+    numbers: dict[str, float] = {}
+    for cell, value in values.items():
+        written = (value or "").replace("\N{MINUS SIGN}", "-").replace(mark, ".")
+        if value and not _POINT_NUMBER.fullmatch(written):
+            return None
+        numbers[cell] = int(written) if _INTEGER.fullmatch(written) else float(written or "nan")
+    return numbers

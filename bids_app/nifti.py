@@ -1,6 +1,7 @@
 """Reading and writing NIfTI files: orientation resolved once, gzip through ISA-L."""
 
 import errno
+import functools
 import math
 import zlib
 from collections.abc import Iterable, Iterator
@@ -52,16 +53,13 @@ def _readable(path: Path) -> Iterator[None]:
 def inspect_image(path: Path, dimensions: int | None = None) -> tuple[nib.Nifti1Header, np.ndarray]:
     """An image's header and its voxel-to-millimetre affine, without reading its data."""
     with _readable(path):
-        header = cast(nib.Nifti1Header, nib.load(path).header)
+        stat = path.stat()
+        header = _whole_header(path, (stat.st_size, stat.st_ctime_ns))
         shape = header.get_data_shape()
         found = 4 if math.prod(shape[3:]) > 1 else 3
         if len(shape) < 3 or math.prod(shape[4:]) > 1 or dimensions not in (None, found):
             cause = f"The image has shape {shape}, not {dimensions or '3 or 4'} dimensions."
             raise refuse(cause, "Check that the right scan has this name.")
-        if math.prod(shape[:3]) > MAX_VOXELS_PER_VOLUME or math.prod(shape[3:]) > MAX_VOLUMES:
-            cause = f"Shape {shape} is past the limit of 768³ voxels by {MAX_VOLUMES:,} volumes."
-            raise refuse(cause, "Crop or split the image.")
-        _check_length(path, header)
         return header, _affine(header)
 
 
@@ -90,12 +88,12 @@ def open_series(path: Path, dimensions: int | None = 4) -> Iterator[nib.Nifti1Im
     """An image whose volumes are read on demand. Going back restarts the decompression."""
     header, affine = inspect_image(path, dimensions)
     with _readable(path), _stream(path, "rb") as stream:
-        on_disk = _proxy(path)
+        on_disk = cast(ArrayProxy, cast(nib.Nifti1Image, nib.load(path)).dataobj)
         layout = (on_disk.shape, on_disk.dtype, on_disk.offset, on_disk.slope, on_disk.inter)
         image = nib.Nifti1Image(ArrayProxy(stream, layout, mmap=False), affine)
         image.header.set_zooms((*image.header.get_zooms()[:3], *header.get_zooms()[3:]))
         yield image
-        if stream.tell() >= on_disk.offset + math.prod(on_disk.shape) * on_disk.dtype.itemsize:
+        if stream.tell() >= _end(on_disk):
             stream.read(1)  # gzip compares its checksum only on reading past the end.
 
 
@@ -141,14 +139,27 @@ def _stream(path: Path, mode: str) -> Iterator[IO[bytes]]:
             yield cast(IO[bytes], unzipped)
 
 
-def _proxy(path: Path) -> ArrayProxy:
-    return cast(ArrayProxy, cast(nib.Nifti1Image, nib.load(path)).dataobj)
+@functools.lru_cache(maxsize=256)
+def _whole_header(path: Path, _state: tuple[int, int]) -> nib.Nifti1Header:
+    """Cached while the file is unchanged: the checks ask about each image several times."""
+    image = cast(nib.Nifti1Image, nib.load(path))
+    if (
+        math.prod(image.shape[:3]) > MAX_VOXELS_PER_VOLUME
+        or math.prod(image.shape[3:]) > MAX_VOLUMES
+    ):
+        cause = f"Shape {image.shape} is past the limit of 768³ voxels by {MAX_VOLUMES:,} volumes."
+        raise refuse(cause, "Crop or split the image.")
+    _check_length(path, cast(ArrayProxy, image.dataobj))
+    return image.header
 
 
-def _check_length(path: Path, header: nib.Nifti1Header) -> None:
+def _end(data: ArrayProxy) -> int:
+    return data.offset + math.prod(data.shape) * data.dtype.itemsize
+
+
+def _check_length(path: Path, data: ArrayProxy) -> None:
     """Catch a file that is cut short, from the length that gzip stores last (modulo 2³²)."""
-    data = _proxy(path)
-    expected = data.offset + math.prod(data.shape) * header.get_data_dtype().itemsize
+    expected = _end(data)
     length = path.stat().st_size
     if path.suffix == ".gz":
         with path.open("rb") as file:
