@@ -2,6 +2,7 @@
 
 python -m benchmarks.app startup SCRATCH    # --help, an unchanged rerun, 200 participants
 python -m benchmarks.app kills SCRATCH      # 20 kills at random moments, against a calm run
+python -m benchmarks.app full SCRATCH       # a disk that fills three times, against a calm run
 python -m benchmarks.app paper SCRATCH      # one paper-sized participant: time, memory, disk
 """
 
@@ -95,6 +96,26 @@ def kills(scratch):
         )
 
 
+def full(scratch):
+    """SCRATCH must be a small file system of its own, since it is filled to the last byte."""
+    bids = simulated(scratch / "tiny", "--size", "tiny", "--participants", 1)
+    calm, out, ballast = scratch / "calm", scratch / "filled", scratch / "ballast"
+    if shutil.disk_usage(scratch).total > 4e9:
+        sys.exit(full.__doc__)
+    timed("calm run", "voi7t", bids, calm, *PARTICIPANT, "--nprocs", 1)
+    command = words("voi7t", bids, out, *PARTICIPANT, "--nprocs", 1)
+    for moment in ("anatomy", "run-2 registration", "combining runs"):
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            next(line for line in process.stderr if moment in line)
+            with suppress(OSError), ballast.open("wb", buffering=0) as stream:
+                while True:
+                    stream.write(bytes(1 << 20))
+            print(f"full after {moment}:", process.stderr.read()[-300:], "exit", process.wait())
+        ballast.unlink()
+    timed("resumed", "voi7t", bids, out, *PARTICIPANT, "--nprocs", 1)
+    print("files, and those that differ:", *differing(calm, out))
+
+
 def paper(scratch):
     bids, out = (
         simulated(scratch / "paper", "--size", "paper", "--participants", 1),
@@ -118,8 +139,10 @@ def paper(scratch):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=("startup", "kills", "paper"))
+    parser.add_argument("check", choices=("startup", "kills", "full", "paper"))
     parser.add_argument("scratch", type=Path)
     arguments = parser.parse_args()
     arguments.scratch.mkdir(parents=True, exist_ok=True)
-    {"startup": startup, "kills": kills, "paper": paper}[arguments.check](arguments.scratch)
+    {"startup": startup, "kills": kills, "full": full, "paper": paper}[arguments.check](
+        arguments.scratch
+    )

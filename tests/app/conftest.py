@@ -18,6 +18,10 @@ from bids_app.dataset.checks import check_dataset
 from bids_app.parser import build_parser
 
 EVENTS = "onset\tduration\ttrial_type\n2\t1\tface\n12\t1\thouse\n22\t1\tface\n"
+NO_NETWORK = """
+import os, sys
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os.abort())
+"""
 
 
 class Stub:
@@ -128,13 +132,22 @@ def tiny(command, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def analysed(command, tiny):
-    """The tiny study's output folder, after both levels."""
+    """The tiny study's output folder, after both levels ran with no network and an empty home."""
     out, study = tiny.parent / "out", tiny.parent / "study.toml"
     study.write_text("[behaviour.discovery]\neffort = 0.1\n")
     before = {path: path.stat().st_mtime_ns for path in tiny.rglob("*")}
-    command("voi7t", tiny, out, "participant", "--atlas", "builtin", "--nprocs", "2")
-    command("voi7t", tiny, out, "group", "--config", study, "--nprocs", "1")
+    home, hooks = tiny.parent / "home", tiny.parent / "hooks"
+    home.mkdir()
+    hooks.mkdir()
+    (hooks / "sitecustomize.py").write_text(NO_NETWORK)
+    env = {
+        "HOME": str(home),
+        "PYTHONPATH": os.pathsep.join([str(hooks), *filter(None, [os.getenv("PYTHONPATH")])]),
+    }
+    command("voi7t", tiny, out, "participant", "--atlas", "builtin", "--nprocs", "2", env=env)
+    command("voi7t", tiny, out, "group", "--config", study, "--nprocs", "1", env=env)
     assert before == {path: path.stat().st_mtime_ns for path in tiny.rglob("*")}
+    assert not list(home.iterdir())
     return out
 
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nibabel as nib
@@ -15,6 +16,7 @@ import psutil
 import pytest
 
 from behaviour.problems import ExitCode
+from benchmarks.app import cloned
 
 OPTIONS = ("participant", "--atlas", "builtin", "--models", "ucb", "--skip-bids-validation")
 RUN = "sub-01_task-dots_run-1"
@@ -142,3 +144,40 @@ def test_one_failed_participant_does_not_stop_the_other(command, tiny, one_run, 
     )
     command("voi7t", one_run, out, *OPTIONS, "--nprocs", "1", "--participant-label", "01")
     assert "out of date" in (out / "group.html").read_text()
+
+
+def test_eight_jobs_share_one_folder_and_the_group_names_the_odd_one(
+    command, one_run, analysed, tmp_path
+):
+    bids, out, masks = cloned(one_run, tmp_path / "many", 8), tmp_path / "out", tmp_path / "masks"
+    masks.mkdir()
+    (tmp_path / "odd.toml").write_text("[glm]\nfwhm_mm = 5\n")
+
+    def job(number):
+        label = f"{number:03d}"
+        shutil.copy(
+            analysed / "sub-01/anat/sub-01_desc-brain_mask.nii.gz",
+            masks / f"sub-{label}_mask.nii.gz",
+        )
+        odd = ("--config", tmp_path / "odd.toml") if number == 7 else ()
+        own = (
+            "--participant-label",
+            label,
+            "--brain-masks",
+            masks,
+            "--ignore",
+            "fieldmaps",
+            "physio",
+            "wholebrain",
+        )
+        return command("voi7t", bids, out, *OPTIONS, "--nprocs", "1", *odd, *own).stderr
+
+    with ThreadPoolExecutor(8) as pool:
+        logs = list(pool.map(job, range(8)))
+    assert all(
+        words in logs[0] for words in ("no fieldmap", "no whole-brain EPI", "no pulse recording")
+    )
+    assert len({(out / MAP.replace("sub-01", f"sub-{n:03d}")).read_bytes() for n in range(7)}) == 1
+    assert json.loads((out / "dataset_description.json").read_text())["DatasetType"] == "derivative"
+    refusal = command("voi7t", bids, out, "group", expect=ExitCode.BAD_DATA).stderr
+    assert "`study.glm.fwhm_mm` is 5.0 here, but 3.0 for sub-000" in refusal
