@@ -42,6 +42,7 @@ class _Study(BaseModel):
 def fit(arguments: Namespace) -> None:
     settings = _settings(arguments)
     table = read_inputs(arguments.inputs, settings, arguments.task_id)
+    settings = settings.after_renaming()
     participants = _participants(arguments, settings, table)
     check_models(table, arguments.models, settings)
     store.prepare(arguments.out)

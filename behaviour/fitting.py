@@ -78,7 +78,8 @@ def check_models(table: pd.DataFrame, models: ModelChoice, settings: BehaviourSe
 
 def read_tasks(table: pd.DataFrame, settings: BehaviourSettings) -> dict[str, Any]:
     """Each person's task, from a renamed and checked table such as a model's trial-wise one."""
-    return _usable_tasks(require_paradigm(table, settings), table, settings)[0]
+    paradigm = require_paradigm(table, settings.after_renaming())
+    return _usable_tasks(paradigm, table, settings)[0]
 
 
 def _usable_tasks(

@@ -31,7 +31,15 @@ def read_inputs(
             )
     if problems:
         raise InputError(*problems)
-    if len({require_paradigm(table, settings).default_models for table in tables.values()}) > 1:
+    if (
+        len(
+            {
+                require_paradigm(table, settings.after_renaming()).default_models
+                for table in tables.values()
+            }
+        )
+        > 1
+    ):
         raise refuse("The inputs hold different kinds of task.", "Fit each kind by itself.")
     return _join(tables)
 
@@ -39,7 +47,7 @@ def read_inputs(
 def _read(path: Path, settings: BehaviourSettings, **entities: str) -> pd.DataFrame:
     subject = column_name(settings.columns.get("subject", "subject"))
     with blaming(path):
-        table = rename(read_table(path, text=[subject]), settings).assign(**entities)
+        table = rename(read_table(path, text=["subject", subject]), settings).assign(**entities)
         if "subject" not in table:
             raise refuse(
                 "There is no column subject.",

@@ -150,21 +150,27 @@ class Bandit(Paradigm):
 
 
 def rename(table: pd.DataFrame, settings: BehaviourSettings) -> pd.DataFrame:
-    """Apply [behaviour.columns]. A table that has been renamed already comes back unchanged."""
+    """Copy the user's columns to our names, by [behaviour.columns]. Doing it twice changes nothing.
+
+    A column of the user's that has one of those names stays, as `<name>_original`.
+    """
     table = table.rename(columns=lambda name: column_name(str(name)))
-    ours = {column_name(theirs): column_name(our) for our, theirs in settings.columns.items()}
-    if missing := [theirs for theirs, our in ours.items() if not {theirs, our} & set(table)]:
+    theirs = {column_name(our): column_name(their) for our, their in settings.columns.items()}
+    if missing := [name for name in theirs.values() if name not in table]:
         raise refuse(
             f"[behaviour.columns] names columns that the table lacks: {', '.join(missing)}.",
             f'Write `our_name = "your_name"`, with your name from: {", ".join(table)}.',
         )
-    # A column of the user's that has one of our names, but means something else, steps aside.
-    # That also marks a swap of two names as done.
-    aside = {our: f"{our}_original" for theirs, our in ours.items() if our != theirs}
-    if set(aside.values()) & set(table) or not set(ours) <= set(table):
-        return table
-    copies = {our: table[theirs] for theirs, our in ours.items()}
-    return table.rename(columns=aside).drop(columns=list(ours), errors="ignore").assign(**copies)
+    copies = {}
+    for our, their in theirs.items():
+        moved = their in theirs and f"{their}_original" in table
+        copies[our] = table[f"{their}_original" if moved else their]
+    displaced = {
+        f"{our}_original": table[our]
+        for our, copy in copies.items()
+        if our in table and not table[our].equals(copy)
+    }
+    return table.assign(**displaced, **copies)
 
 
 def recognise(table: pd.DataFrame, settings: BehaviourSettings) -> Paradigm | None:

@@ -66,3 +66,7 @@ class BehaviourSettings(_Table):
     groups: tuple[str, ...] = ()
     #: Whether the group report runs leave-one-feature-out selection, which is slow.
     feature_selection: bool = False
+
+    def after_renaming(self) -> "BehaviourSettings":
+        """For tables that have our column names already, and whose ids may since have changed."""
+        return self.model_copy(update={"columns": {}})

@@ -9,6 +9,7 @@ from behaviour.likelihood import Likelihood
 
 _STEP_SD = 0.01
 _RIVAL_SD = 3.0
+_EDGE_LOGIT = 2.0
 # Two standard errors from the mode, well-determined parameters cost 2 nats.
 _LEAST_RISE_NATS = 0.25
 
@@ -35,13 +36,15 @@ def laplace(
     loss = float(likelihood.loss(point[None], mask)[0])
     occam = 0.5 * np.linalg.slogdet(precision @ covariance)[1] - likelihood.penalty(point)
     sd = np.sqrt(np.diag(covariance))
-    slopes = [each.slope(x) for each, x in zip(space.free, point, strict=True)]
-    identified = _informed(information, space.sd) & _bounded(
-        likelihood, point, mask, covariance / sd[:, None], loss
-    )
+    pairs = list(zip(space.free, point, strict=True))
+    se = sd * [each.slope(x) for each, x in pairs]
+    # A share that is pressed against 0 or 1 is held there by its range, as it should be.
+    at_edge = [each.support == "unit" and abs(x) > _EDGE_LOGIT for each, x in pairs]
+    bounded = _bounded(likelihood, point, mask, covariance / sd[:, None], loss)
+    identified = _informed(information, space.sd) & (bounded | np.array(at_edge, bool))
     for rival in rivals:
         identified &= np.abs(rival - point) < _RIVAL_SD * sd
-    return Posterior(covariance, sd * slopes, identified, -loss, float(occam - loss))
+    return Posterior(covariance, se, identified, -loss, float(occam - loss))
 
 
 def _observed_covariance(

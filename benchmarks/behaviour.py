@@ -118,7 +118,7 @@ def speed(seeds: range) -> None:
     from benchmarks.behaviour_plain_torch import cross_validate
 
     torch.set_num_threads(1)
-    for steps in (500, 1500):
+    for steps in (1500, 500):
         loss, peer_s = timed(lambda steps=steps: cross_validate(read_task(table), steps, 0))
         print(
             f"PyTorch, hybrid alone, {steps} steps: {peer_s:.1f} s, cv_loss {loss:.5f}", flush=True
@@ -157,7 +157,7 @@ def regressions(seeds: range) -> None:
         seconds, log_likelihood, estimate, se = glmer(each, rscript)
         errors = np.abs([fit.table.estimate / estimate - 1, fit.table.se / se - 1]).max(axis=1)
         print(f"  glmer: {seconds[0]:.1f} s, L = {log_likelihood[0]:.4f}; estimates differ by "
-              f"at most {errors[0]:.2%}, standard errors by {errors[1]:.2%}", flush=True)  # fmt: skip
+              f"at most {errors[0]:.2%}, SEs by {errors[1]:.2%}", flush=True)  # fmt: skip
 
 
 def optimal_policy(seeds: range) -> None:
@@ -204,7 +204,7 @@ def discovery(seeds: range) -> None:
         stay = equations[equations.part == "stay"]
         is_form = stay.equation.map(has_form_of_eq_16)
         print(f"seed {seed}: Eq. 16 chosen {is_form[stay.chosen].any()}, "
-              f"tied {is_form[stay.tied].any()}; excess loss {excess:.5f}; {seconds:.0f} s")  # fmt: skip
+              f"tied {is_form[stay.tied].any()}; excess {excess:.5f}; {seconds:.0f} s")  # fmt: skip
         print(equations[equations.chosen][["part", "equation", "nodes"]].to_string(), flush=True)
 
 

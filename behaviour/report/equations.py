@@ -57,9 +57,15 @@ def _fronts(equations: pd.DataFrame) -> Plot:
         colours = np.select([own.chosen, own.tied], [SELECT_COLOUR, STAY_COLOUR], "0.7")
         upper.scatter(own.nodes, 1 - own.r_squared, 8 + 30 * own.chosen, colours, zorder=3)
         lower.scatter(own.nodes, own.excess_nats, 8 + 30 * own.chosen, colours)
-        upper.set(title=part, yscale="log")
+        upper.set(
+            title=part, yscale="log", ylim=(min(0.05, 0.5 - 0.5 * own.r_squared.max()) + 1e-9, 2)
+        )
         upper.minorticks_off()
         lower.set_yscale("symlog", linthresh=10)
+        lower.set_yticks([0, 10, 100, 1000, 10_000])
+        lower.set_ylim(-10, 2 * max(own.excess_nats[np.isfinite(own.excess_nats)].max(), 10))
+        for panel in upper, lower:
+            panel.yaxis.set_major_formatter("{x:g}")
         lower.set_xlabel("Nodes")
     axes[0, 0].set_ylabel("Network unexplained")
     axes[1, 0].set_ylabel("Excess nats")
@@ -102,6 +108,7 @@ def symbolic_beside_network(fitted: Fitted) -> list[Plot]:
     )
     strips(axes[0, 1], list(estimates.to_numpy().T), list(estimates))
     axes[0, 1].set_xscale("symlog")
+    axes[0, 1].xaxis.set_major_formatter("{x:g}")
     axes[0, 1].set_xlabel("Estimate")
     caption = "The paper's equations for each person: agreement with their network, and parameters."
     return [Plot("symbolicAgreement", figure, caption), _example(network, symbolic)]

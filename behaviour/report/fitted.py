@@ -73,9 +73,7 @@ class Fitted:
             return None
 
 
-def count_state(
-    n_attended: np.ndarray, n_unattended: np.ndarray, first_visit: bool = False
-) -> State:
-    """States (rows, columns) with these counts, in which both patches look alike."""
+def count_state(n_attended: np.ndarray, n_unattended: np.ndarray) -> State:
+    """Later-visit states (rows, columns) with these counts, in which both patches look alike."""
     half = np.full(n_attended.shape, 0.5)
-    return State(n_attended, n_unattended, half, half, np.full(half.shape, float(first_visit)))
+    return State(n_attended, n_unattended, half, half, np.zeros(half.shape))

@@ -6,7 +6,7 @@ import pandas as pd
 from behaviour.dots.play import softmax_policy
 from behaviour.dots.summaries import replay, steps_of, summarise_trials
 from behaviour.likelihood import log_softmax
-from behaviour.page import Plot, Section, Table
+from behaviour.page import Block, Plot, Section, Table
 from behaviour.report.canvas import panels
 from behaviour.report.fitted import Fitted
 from behaviour.report.report import Report
@@ -46,7 +46,7 @@ def _replays(fitted: Fitted, seed: int) -> Report:
     axes[0, 0].set_ylabel("Share of trials")
     figure.legend(*panel.get_legend_handles_labels(), loc="outside right center", frameon=False)
     means = trials[[*_MEASURES, "chose_redder"]].groupby(["agent", "subject"], sort=False).mean()
-    blocks = [
+    blocks: list[Block] = [
         Plot(
             "predictiveChecks",
             figure,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.dots.agents import GENERATING_FUNCTIONS, draw_agent
-from behaviour.page import Plot, Section, Table
+from behaviour.page import Block, Plot, Section, Table
 from behaviour.report.canvas import STAY_COLOUR, SWITCH_COLOUR, panels, strips
 from behaviour.report.fitted import count_state
 from behaviour.report.report import Report
@@ -26,7 +26,7 @@ def function_report(recovered: pd.DataFrame) -> Report:
         strips(panel, list(by_function.values()), [str(name) for name in by_function])
         panel.set(title=f"{size:,} choices", xlabel="Correlation with the truth")
     medians = recovered.groupby(["function", "n_choices"])[["r", "slope"]].median().reset_index()
-    blocks = [
+    blocks: list[Block] = [
         Plot("generatingFunctions", shapes, "The true values of staying (dark) and of switching."),
         Plot("functionRecovery", figure, "Each dot is a simulated person's network."),
         Table(medians, "Medians over visited states, with staying and switching centred apart."),

@@ -54,7 +54,7 @@ def discover(
     results: Results, settings: BehaviourSettings | None = None, seed: int = 0, n_jobs: int = 1
 ) -> Discovery:
     """Search for equations like the mean network, choose among them by the choices, and refit."""
-    settings = settings or BehaviourSettings()
+    settings = (settings or BehaviourSettings()).after_renaming()
     people = fitted_people(results, settings)
     order = np.random.default_rng(seed).permutation(sorted(people)).tolist()
     held_out = order[: int(settings.discovery.held_out_share * len(order))]
@@ -109,7 +109,8 @@ def _search(
 
 
 def _as_formula(chosen: Mapping[Part, Equation], voi_scale: float) -> FormulaSettings:
-    texts, priors = {}, {}
+    texts: dict[str, str] = {}
+    priors: dict[str, tuple[float, float]] = {}
     for part, equation in chosen.items():
         names = {}
         for symbol, each in zip(equation.symbols, as_parameters(equation, voi_scale), strict=True):

@@ -1,4 +1,7 @@
 import json
+import re
+import tomllib
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -57,6 +60,16 @@ def test_files_hold_the_same_people_only_if_their_runs_differ(
     assert table.subject.unique().tolist() == people
 
 
+def test_a_renamed_subject_column_keeps_each_files_people_apart(tmp_path, choices):
+    files = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path in files:
+        choices.rename(columns={"subject": "ID"}).to_csv(path, index=False)
+    (tmp_path / "study.toml").write_text('[behaviour.columns]\nsubject = "ID"\n')
+    options = ["--models", "thompson", "--config", tmp_path / "study.toml", "--nprocs", 1]
+    assert run("fit", *files, "--out", tmp_path, *options) == 0
+    assert read_table(tmp_path / "fits.tsv").subject.tolist() == ["a_01", "b_01"]
+
+
 def test_a_bids_folder_gives_the_tables_fits_and_tests_its_groups(tmp_path):
     people = {f"{n}": behaviour.bandit.simulate_runs("ucb", n, 2, 200) for n in range(6)}
     for who, person in people.items():
@@ -111,3 +124,16 @@ def test_one_short_run_is_still_reported(one_trial):
     assert isinstance(report.sections[0].blocks[0], Notice) and "too few states" in str(
         report.notes
     )
+
+
+def test_the_manuals_examples_work():
+    manual = (Path(__file__).parents[2] / "docs/behaviour.md").read_text()
+    settings, formula, _ = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", manual, re.S))
+    assert BehaviourSettings(**settings["behaviour"]).discovery == BehaviourSettings().discovery
+    for code in re.findall(r"```python\n(.*?)```", manual, re.S):
+        exec(code, names := {})
+        assert names["results"].fits.cv_loss.idxmin() > 0
+    fits = behaviour.fit(
+        names["table"], ["ratio"], settings=BehaviourSettings(**formula["behaviour"])
+    ).fits
+    assert fits.converged.all()

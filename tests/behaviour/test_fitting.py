@@ -160,6 +160,12 @@ def test_paradigms_are_recognised_and_near_misses_refused(columns, expected):
     assert recognise(table, BehaviourSettings(paradigm="conditions")) is None
 
 
+def test_a_misspelt_column_is_refused_even_where_our_own_name_exists():
+    study = BehaviourSettings(columns={"reward": "pionts"})
+    with pytest.raises(InputError, match="pionts"):
+        rename(pd.DataFrame(columns=["reward", "points"]), study)
+
+
 def test_input_checks_import_nothing_slow():
     code = "import sys, behaviour.paradigms; print(*sys.modules)"
     loaded = subprocess.run(
