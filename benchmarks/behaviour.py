@@ -38,8 +38,9 @@ from behaviour.likelihood import cross_entropy
 from behaviour.optimise import descend, without_aliases
 from behaviour.parameters import Space
 from behaviour.settings import BehaviourSettings, DiscoverySettings
-from behaviour.symbolic.discovery import find_formula
-from behaviour.symbolic.target import Person
+from behaviour.symbolic.discovery import find_formula, search_part
+from behaviour.symbolic.scoring import Trial
+from behaviour.symbolic.target import Part, Person, mean_surface
 from behaviour.voi.formula import Formula, built_in
 from behaviour.voi.hybrid import Hybrid
 from behaviour.voi.rowwise import EndToEnd
@@ -118,12 +119,8 @@ def speed(seeds: range) -> None:
     from benchmarks.behaviour_plain_torch import cross_validate
 
     torch.set_num_threads(1)
-    for steps in (1500, 500):
-        loss, peer_s = timed(lambda steps=steps: cross_validate(read_task(table), steps, 0))
-        print(
-            f"PyTorch, hybrid alone, {steps} steps: {peer_s:.1f} s, cv_loss {loss:.5f}", flush=True
-        )
-    return None
+    loss, peer_s = timed(lambda: cross_validate(read_task(table), steps=1500, seed=0))
+    return print(f"PyTorch, the hybrid alone: {peer_s:.1f} s, cv_loss {loss:.5f}")
 
 
 def glmer(regression: Regression, rscript: str) -> list[np.ndarray]:
@@ -183,14 +180,33 @@ def has_form_of_eq_16(text: str) -> bool:
     return bool(rate.is_number and rate < 0)
 
 
+def ten_people(seed: int) -> list[Person]:
+    people = []
+    for number in range(10):
+        task = read_task(symbolic_person(1000 * (seed + 1) + number, 8000)[2])
+        (fitted,) = Hybrid().estimate(task, task.scored[None], seed)
+        people.append(Person(task, fitted.model, fitted.values))
+    return people
+
+
+def form(seeds: range) -> None:
+    """The discovery's search for the value of staying on later visits, by itself."""
+    part = Part("stay", first_visit=False)
+    for seed in seeds:
+        people = ten_people(seed)
+        trials = [Trial(person, part) for person in people]
+        chosen, table = search_part(mean_surface(people, part), trials, DiscoverySettings(), seed)
+        tied = table.equation[table.tied].map(has_form_of_eq_16).any()
+        print(
+            f"seed {seed}: chosen {has_form_of_eq_16(chosen.text)}, tied {tied}: {chosen.text}",
+            flush=True,
+        )
+
+
 def discovery(seeds: range) -> None:
     """Ten people with 8,000 choices each; then a new person's 100,000 choices."""
     for seed in seeds:
-        people = []
-        for number in range(10):
-            task = read_task(symbolic_person(1000 * (seed + 1) + number, 8000)[2])
-            (fitted,) = Hybrid().estimate(task, task.scored[None], seed)
-            people.append(Person(task, fitted.model, fitted.values))
+        people = ten_people(seed)
         (formula, equations, _), seconds = timed(
             lambda people=people, seed=seed: find_formula(people, DiscoverySettings(), seed)
         )
@@ -216,6 +232,7 @@ CHECKS = {
     "speed": speed,
     "regressions": regressions,
     "optimal": optimal_policy,
+    "form": form,
     "discovery": discovery,
 }
 

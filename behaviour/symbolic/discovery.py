@@ -88,7 +88,7 @@ def find_formula(
         if len(surface) < 3:
             continue
         trials = [Trial(person, part) for person in people]
-        chosen[part], tables[part.key] = _search(surface, trials, settings, seed)
+        chosen[part], tables[part.key] = search_part(surface, trials, settings, seed)
         surfaces[part] = surface.assign(equation=chosen[part].predict(surface))
     if not chosen:
         raise TooFewStates(Problem("The choices visit too few states.", "Give more choices."))
@@ -96,9 +96,10 @@ def find_formula(
     return _as_formula(chosen, people[0].task.voi_scale), equations, surfaces
 
 
-def _search(
+def search_part(
     surface: pd.DataFrame, trials: Sequence[Trial], settings: DiscoverySettings, seed: int
 ) -> tuple[Equation, pd.DataFrame]:
+    """The chosen equation for one part of the formula, and the table of its rivals."""
     x, y, weights = surface[COUNTS], surface.value, surface.weight
     found = find_equation(
         x, y, seed, weights=weights, engine=settings.engine, effort=settings.effort

@@ -1,5 +1,6 @@
 """Search engines: each proposes formulas for y, as text over the names it is given."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ class Operon:
     generations: int = 20
     population: int = 400
     max_length: int = 11
+    short_length: int = 6
+    rivals: int = 8
 
     def __call__(
         self, x: np.ndarray, y: np.ndarray, names: Sequence[str], seed: int, effort: float
@@ -34,6 +37,7 @@ class Operon:
         from pyoperon.sklearn import SymbolicRegressor
 
         formulas = []
+        short: dict[str, tuple[float, int, str]] = {}  # form -> minus R², length, formula
         seeds = np.random.default_rng(seed).integers(2**31, size=max(1, round(self.runs * effort)))
         for run_seed in seeds:
             search = SymbolicRegressor(
@@ -55,6 +59,16 @@ class Operon:
                 search.fit(x, y)
                 trees = (entry["tree"] for entry in search.pareto_front_)
                 formulas += [search.get_model_string(tree, 12, list(names)) for tree in trees]
+                for each in search.individuals_:
+                    if each.Genotype.Length <= self.short_length:
+                        text = search.get_model_string(each.Genotype, 12, list(names))
+                        entry = each.GetFitness(0), each.Genotype.Length, text
+                        form = re.sub(r"\(-\d+\.\d+\)|\d+\.\d+", "c", text)
+                        short[form] = min(entry, short.get(form, entry))
+        # A front keeps one formula of each length, and would lose a rival that is nearly as good.
+        for length in range(self.short_length + 1):
+            rivals = sorted(entry for entry in short.values() if entry[1] == length)
+            formulas += [f"0.01 + 1.01 * {text}" for _, _, text in rivals[: self.rivals]]
         return formulas
 
 

@@ -43,15 +43,20 @@ class Contest:
         allowed = sorted(filter(self._allowed, candidates), key=self._promise)
         distinct = {_fingerprint(each): each for each in reversed(allowed)}.values()
         hopeless = self._promise(allowed[0]) + _HOPELESS_NATS
+        parents = []
         for _, equals in groupby(sorted(distinct, key=_rank), key=attrgetter("size")):
             best, *others = islice(equals, _OF_EACH_SIZE)
             for equation in best, *(each for each in others if self._promise(each) < hopeless):
                 self._enter(equation)
+                parents.append(equation)
         for _ in range(_ROUNDS):
-            for leader, _ in sorted(self.entries, key=_score)[:_EDITED]:
-                for edited in map(self.pool.add, _edits(leader)):
+            # A short form may be far behind only for want of an offset or a factor.
+            leaders = [each for each, _ in sorted(self.entries, key=_score)[:_EDITED]]
+            for parent in leaders + [each for each in parents if each.size <= leaders[0].size]:
+                for edited in map(self.pool.add, _edits(parent)):
                     if edited and self._allowed(edited) and self._promise(edited) < hopeless:
                         self._enter(edited)
+            parents = []
         self.entries.sort(key=lambda entry: _rank(entry[0]))
         winner = int(np.argmin([_score(entry) for entry in self.entries]))
         return self.entries[winner][0], self._table(winner)
