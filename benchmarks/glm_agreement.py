@@ -17,7 +17,7 @@ def fsl_matrix(path: Path) -> np.ndarray:
     return np.loadtxt(path.read_text().partition("/Matrix")[2].splitlines(), ndmin=2)
 
 
-def film_correlations(folder: Path) -> pd.DataFrame:
+def film_correlations(folder: Path, noise: str = "auto") -> pd.DataFrame:
     """Across voxels, by contrast, of effects and of z."""
     mask = nib.load(folder / "mask.nii.gz").get_fdata() > 0
 
@@ -26,7 +26,7 @@ def film_correlations(folder: Path) -> pd.DataFrame:
 
     design = pd.DataFrame(fsl_matrix(folder / "design.mat")).add_prefix("ev")
     constant = pd.DataFrame({"constant": np.ones(len(design))})
-    fit = glm.fit_candidates(read("filtered_func_data"), {"film": design}, constant)["film"]
+    fit = glm.fit_candidates(read("filtered_func_data"), {"film": design}, constant, noise)["film"]
     rows = []
     for number, weights in enumerate(fsl_matrix(folder / "design.con"), 1):
         estimate = fit.estimate(dict(zip(design, weights, strict=True)))
@@ -60,5 +60,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     fsl = parser.parse_args().folder / "fsl"
-    print("film_gls:", film_correlations(fsl / "film").round(4), sep="\n")
+    for noise in ("auto", "ar1", "ols"):
+        print(f"film_gls, {noise}:", film_correlations(fsl / "film", noise).round(4), sep="\n")
     print("FEAT design:", np.round(design_correlations(fsl / "design"), 4))

@@ -8,7 +8,7 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage, stats
+from scipy import ndimage
 
 from benchmarks import first_level_data as data
 from benchmarks.first_level_data import MODELS, TR_S, Box
@@ -17,6 +17,8 @@ from bids_app.atlas import builtin_atlas
 
 N_VOLUMES, SIDE, N_SLICES = 440, 36, 16
 TIMING = data.interleaved(N_VOLUMES, N_SLICES)
+VOI_SUM = ("symbolic", "voiSum")
+Events = dict[str, list[pd.DataFrame]]
 
 
 def nuclei() -> dict[str, np.ndarray]:
@@ -29,36 +31,36 @@ def nuclei() -> dict[str, np.ndarray]:
     return {name: mask[box] for name, mask in masks.items()}
 
 
-def motor_response(
-    events: dict[str, list[pd.DataFrame]], rng: np.random.Generator
-) -> dict[str, float]:
-    """voiSum with and without the task's confounds. The movement starts after the last sample."""
+def motor_response(events: Events, rng: np.random.Generator) -> pd.DataFrame:
+    """The movement follows the last sample before a switch, and its response peaks near 2%."""
     run, tasks = Box.of_noise(TIMING, 8, rng), {}
-    for name, confounds in (("ours", True), ("Eq. 18 alone", False)):
+    for name, confounds in (("motor, our design", True), ("motor, Eq. 18 alone", False)):
         tasks[name] = glm.build_tasks("dots", events, glm.GlmSettings(task_confounds=confounds))[0]
-    switches = tasks["ours"].events["symbolic"]["switch"]
-    run.add(10 * run.response(switches.assign(onset=switches.onset + 0.15, duration=0.3)))
-    return {
-        name: float(run.fit(task).smoothed.contrasts["symbolic", "voiSum"].effect.mean())
-        for name, task in tasks.items()
-    }
+
+    def effects() -> dict[str, float]:
+        return {n: run.fit(t).smoothed.contrasts[VOI_SUM].effect.mean() for n, t in tasks.items()}
+
+    before, switches = effects(), tasks["motor, our design"].events["symbolic"]["switch"]
+    run.add(30 * run.response(switches.assign(onset=switches.onset + 0.15, duration=0.3)))
+    return pd.DataFrame({"before": before, "after": effects()})
 
 
-def leakage(
-    events: dict[str, list[pd.DataFrame]], rois: dict[str, np.ndarray], rng: np.random.Generator
-) -> dict[str, float]:
-    """voiSum in each nucleus, where it is 1 in the SN and 0 elsewhere."""
-    run, task = (
-        Box.of_noise(TIMING, SIDE, rng),
-        glm.build_tasks("dots", events, glm.GlmSettings())[0],
-    )
+def leakage(events: Events, rois: dict[str, np.ndarray], rng: np.random.Generator) -> pd.DataFrame:
+    """voiSum is 1 in the SN and 0 elsewhere."""
+    run = Box.of_noise(TIMING, SIDE, rng)
+    task = glm.build_tasks("dots", events, glm.GlmSettings())[0]
+
+    def effects() -> dict[str, float]:
+        fit = run.fit(task, rois=rois)
+        return {
+            f"{name}, {kind}": maps.region_mean(maps.contrasts[VOI_SUM].effect, roi)[0]
+            for kind, maps in (("unsmoothed", fit.unsmoothed), ("smoothed", fit.smoothed))
+            for name, roi in rois.items()
+        }
+
+    before = effects()
     run.add(run.response(task.events["symbolic"]["voi_stay"]), rois["SN"])
-    fit = run.fit(task, rois=rois)
-    return {
-        f"{name}, {kind}": maps.region_mean(maps.contrasts["symbolic", "voiSum"].effect, roi)[0]
-        for kind, maps in (("unsmoothed", fit.unsmoothed), ("smoothed", fit.smoothed))
-        for name, roi in rois.items()
-    }
+    return pd.DataFrame({"before": before, "after": effects()})
 
 
 def main() -> None:
@@ -69,10 +71,10 @@ def main() -> None:
     rng, rois, rows = np.random.default_rng(options.seed), nuclei(), []
     for seed in rng.integers(2**31, size=options.people).tolist():
         events = data.dot_events(seed, 4, N_VOLUMES * TR_S, MODELS[-1:])
-        rows.append(motor_response(events, rng) | leakage(events, rois, rng))
-    table = pd.DataFrame(rows)
-    t = stats.ttest_1samp(table, 0).statistic
-    print(pd.DataFrame({"voiSum (%)": table.mean(), "s.e.": table.sem(), "t": t}).round(3))
+        rows += [motor_response(events, rng), leakage(events, rois, rng)]
+    table = pd.concat(rows).eval("change = after - before")
+    print("voiSum (%) before and after the response is added to the same noise:")
+    print(table.groupby(level=0, sort=False).agg(["mean", "sem"]).round(3).to_string())
 
 
 if __name__ == "__main__":

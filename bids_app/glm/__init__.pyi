@@ -1,5 +1,6 @@
 from .checks import check_contrasts as check_contrasts
 from .checks import check_events as check_events
+from .confounds import chosen_confounds as chosen_confounds
 from .confounds import describe_confounds as describe_confounds
 from .diagnostics import Diagnostics as Diagnostics
 from .engine import CandidateFit as CandidateFit

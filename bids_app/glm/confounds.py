@@ -1,5 +1,6 @@
 """Nuisance regressors that all slices share, under fMRIPrep's names."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -84,23 +85,24 @@ def nuisance_basis(table: pd.DataFrame, timing: Timing, settings: GlmSettings) -
     A missing value, such as the first of a derivative, counts as its column's mean. A table with no
     columns asks for drifts alone.
     """
-    patterns = settings.confounds if len(table.columns) else ()
-    chosen = {name for pattern in patterns for name in _matching(table, pattern)}
+    chosen = [] if table.empty else chosen_confounds(list(table.columns), settings)
     values = table[[n for n in table.columns if n in chosen or n.startswith(_SPIKES)]].astype(float)
     drifts, _ = unit_columns(cosine_drifts(timing, settings.high_pass_s))
     centred = (values - values.mean()).fillna(0).to_numpy()
     return np.hstack([drifts, orthonormal(centred, beyond=drifts)])
 
 
-def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
-    names = [name for name in table.columns if fnmatchcase(name, pattern)]
-    # A run may have no outliers, and be too short for a cosine.
-    if not names and not pattern.startswith(("motion_outlier", "non_steady_state", "cosine")):
-        raise refuse(
-            f"No column of the confounds table matches {pattern!r}.",
-            f"In [glm] confounds, use names such as: {', '.join(table.columns[:20])}.",
-        )
-    return names
+def chosen_confounds(columns: Sequence[str], settings: GlmSettings) -> list[str]:
+    """The columns that the settings ask for. A pattern that matches none is refused."""
+    matches = {p: {name for name in columns if fnmatchcase(name, p)} for p in settings.confounds}
+    for pattern, names in matches.items():
+        # A run may have no outliers, and be too short for a cosine.
+        if not names and not pattern.startswith(("motion_outlier", "non_steady_state", "cosine")):
+            raise refuse(
+                f"No column of the confounds table matches {pattern!r}.",
+                f"In [glm] confounds, use names such as: {', '.join(columns[:20])}.",
+            )
+    return [name for name in columns if any(name in names for names in matches.values())]
 
 
 def add_csf_components(
