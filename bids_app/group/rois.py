@@ -83,7 +83,8 @@ def _fit(
 
 
 def _completed(rows: list[dict], regions: Regions) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=list(ROIS))
+    numbers = dict.fromkeys(["estimate", "se", "df", "p"], float)
+    table = pd.DataFrame(rows, columns=list(ROIS)).astype(numbers)
     margin = table.se * special.stdtrit(table.df, 0.975)
     return table.assign(
         p_bonferroni=regions.bonferroni(table.roi, table.p),

@@ -14,37 +14,51 @@ class GroupSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     covariates: tuple[str, ...] = Field(
-        (), description="Columns of participants.tsv to adjust for and to test."
+        default=(), description="Columns of participants.tsv to adjust for and to test."
     )
     groups: str | None = Field(
-        None, description="A column of participants.tsv whose levels are compared in pairs."
+        default=None, description="A column of participants.tsv whose levels are compared in pairs."
     )
 
     min_participants: int = Field(
-        FEWEST_FOR_A_TEST, ge=FEWEST_FOR_A_TEST, description="People that a voxel or ROI needs."
+        default=FEWEST_FOR_A_TEST,
+        ge=FEWEST_FOR_A_TEST,
+        description="People that a voxel or ROI needs.",
     )
     min_participant_fraction: float = Field(
-        0.5, ge=0, le=1, description="The share of the included people that a map's voxel needs."
+        default=0.5,
+        ge=0,
+        le=1,
+        description="The share of the included people that a map's voxel needs.",
     )
 
-    exclude: tuple[str, ...] = Field((), description="Participant labels to leave out.")
+    exclude: tuple[str, ...] = Field(default=(), description="Participant labels to leave out.")
     max_mean_fd_mm: float = Field(
-        0.5, gt=0, description="Limit on a person's mean framewise displacement."
+        default=0.5, gt=0, description="Limit on a person's mean framewise displacement."
     )
     max_outlier_fraction: float = Field(
-        0.25, gt=0, le=1, description="Limit on the share of a person's volumes that are outliers."
+        default=0.25,
+        gt=0,
+        le=1,
+        description="Limit on the share of a person's volumes that are outliers.",
     )
     min_registration_ratio: float = Field(
-        0.5, ge=0, le=1, description="Least score of a registration step, over the group's median."
+        default=0.5,
+        ge=0,
+        le=1,
+        description="Least score of a registration step, over the group's median.",
     )
     min_roi_coverage: float = Field(
-        0.25, gt=0, le=1, description="The share of an ROI that a run must cover to count for it."
+        default=0.25,
+        gt=0,
+        le=1,
+        description="The share of an ROI that a run must cover to count for it.",
     )
 
-    cluster_z: float = Field(3.1, ge=2, le=6, description="The cluster-forming threshold.")
+    cluster_z: float = Field(default=3.1, ge=2, le=6, description="The cluster-forming threshold.")
     cluster_p: float = Field(
-        0.001, gt=0, lt=1, description="The family-wise error rate, over both signs."
+        default=0.001, gt=0, lt=1, description="The family-wise error rate, over both signs."
     )
     cluster_method: Literal["rft", "permutation"] = "rft"
-    n_permutations: int = Field(5000, ge=100)
-    n_bootstrap: int = Field(10_000, ge=100)
+    n_permutations: int = Field(default=5000, ge=100)
+    n_bootstrap: int = Field(default=10_000, ge=100)

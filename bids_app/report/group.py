@@ -115,6 +115,7 @@ def _warnings(imaging: Imaging) -> Iterator[str]:
     if regions := list(imaging.results.uncovered.region.unique()):
         yield f"Some runs cover too little of: {', '.join(regions)}. See Participants."
     controls = imaging.of_featured(imaging.results.control_rois)
+    controls = controls.astype({"roi": str})
     own = controls[~controls.roi.str.contains("-")]
     for row in own[own.p * len(own) < _ALPHA].itertuples():
         yield (

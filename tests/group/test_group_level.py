@@ -191,6 +191,39 @@ def test_groups_exclusions_and_partial_coverage(scans, tmp_path):
     assert "Left out of the imaging results: 09, 99" in page and "not covered" in page
 
 
+@pytest.mark.parametrize("n_people", [1, 4])
+def test_one_roi_of_the_users_own_with_no_control_and_no_trials(scans, tmp_path, n_people):
+    whole = miniature_atlas()
+    no_csf = nib.Nifti1Image(np.zeros(whole.csf.shape), whole.csf.affine)
+    atlas = replace(whole, csf=no_csf, rois={"insula": whole.rois["VTA"]}, nuclei=())
+
+    def only_insula(run):
+        old, span = run.summary, run.summary.spans["VTA"]
+        first = {
+            name: getattr(old, name)[:1]
+            for name in ("region_sizes", "times_s", "signal", "whitened", "designs")
+        }
+        summary = replace(
+            old,
+            regions=np.array(["insula"]),
+            effect=old.effect[..., span],
+            variance=old.variance[..., span],
+            pattern_regions=old.pattern_regions[:0],
+            patterns=old.patterns[:0],
+            **first,
+        )
+        mse = run.mse[run.mse.region.isin(["brain", "VTA"])].replace("VTA", "insula")
+        return replace(run, summary=summary, mse=mse)
+
+    labels = list(scans)[:n_people]
+    people = [write_person(tmp_path, s, {"run-1": only_insula(scans[s]["run-1"])}) for s in labels]
+    analyse_group(Cohort(tuple(people), {}), {TASK: people}, atlas, Study(), None, 0, tmp_path)
+    rois = table(tmp_path, "rois")
+    assert set(rois.roi) == {"insula"} and rois.p.notna().all() == (n_people > 2)
+    assert rois.p_bonferroni.equals(rois.p)
+    assert all(table(tmp_path, name).empty for name in ("desc-control_rois", "rsa", "prediction"))
+
+
 def test_results_in_another_format_are_refused(scans):
     arrays = scans["00"]["run-1"].summary.to_arrays()
     assert all(array.dtype != object for array in arrays.values())
