@@ -1,11 +1,10 @@
 """Null studies through the real behavioural fits, first level and group level.
 
-    python -m benchmarks.group_first_level [--blocks N] [--seed S] [--planted]
+    python -m benchmarks.group_first_level [--blocks N] [--seed S]
 
 Forty agents are fitted once. Each block scans them all with new noise, and splits them into five
 studies of 8 people and, again, two of 20. Regions respond to switching, selecting and first visits,
 and to no value. The last table pools everyone, which shows a bias too small for one study to see.
-`--planted` adds the simulator's value effects instead, and counts how often 20 people show them.
 """
 
 import argparse
@@ -14,23 +13,20 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from benchmarks.group_simulation import TASK, Agent, make_agent, miniature_atlas, scan
+from benchmarks.group_simulation import Agent, make_agent, miniature_atlas, scan
 from bids_app.group.design import group_design
 from bids_app.group.families import BRAIN, Regions
 from bids_app.group.person import PersonResults, reduce_person
 from bids_app.group.settings import GroupSettings
 from bids_app.group.study import RegionResults, analyse_regions
 from bids_app.group.timecourses import lags_for
-from bids_app.simulate.responses import VALUE_EFFECTS
 
 N_AGENTS, N_RUNS, N_VOLUMES = 40, 2, 400
 SETTINGS = GroupSettings(n_bootstrap=100)
 
 
-def scanned_person(
-    label: str, agent: Agent, rng: np.random.Generator, value_scale: float
-) -> PersonResults:
-    runs = scan(agent, rng, value_scale)
+def scanned_person(label: str, agent: Agent, rng: np.random.Generator) -> PersonResults:
+    runs = scan(agent, rng, value_scale=0)
     summaries = {name: run.summary for name, run in runs.items()}
     mse = {name: run.mse for name, run in runs.items()}
     lags_s = lags_for(agent.timing.tr_s)
@@ -68,39 +64,18 @@ def null_values(person: PersonResults) -> dict[str, float]:
     return values | person.rsa[["tau", "tau_paper"]].mean().to_dict()
 
 
-def report_planted(agents: list[Agent], rng: np.random.Generator, n_blocks: int) -> None:
-    tables = []
-    for _ in range(n_blocks):
-        people = [scanned_person(str(k), agents[k], rng, 1) for k in rng.permutation(N_AGENTS)]
-        tables += [analyse(half).rois for half in (people[:20], people[20:])]
-    rows = pd.concat(tables).query("model == 'symbolic'")
-    pairs = zip(rows.roi, rows.contrast, strict=True)
-    truth = np.sign([VALUE_EFFECTS[TASK].get(roi, {}).get(name, 0) for roi, name in pairs])
-    counts = rows.assign(
-        kind=np.select([truth != 0, rows.roi == "LC"], ["planted", "empty nucleus"], "other"),
-        tests=1,
-        right_sign=np.sign(rows.estimate) == truth,
-        significant=rows.p_bonferroni < 0.05,
-    )
-    print(counts.groupby("kind")[["tests", "right_sign", "significant"]].sum())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--blocks", type=int, default=40)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--planted", action="store_true")
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     agents = [
         make_agent(int(seed), N_RUNS, N_VOLUMES) for seed in rng.integers(2**31, size=N_AGENTS)
     ]
-    if arguments.planted:
-        report_planted(agents, rng, arguments.blocks)
-        return
     rates, values = [], []
     for block in range(1, arguments.blocks + 1):
-        people = [scanned_person(str(k), agents[k], rng, 0) for k in rng.permutation(N_AGENTS)]
+        people = [scanned_person(str(k), agents[k], rng) for k in rng.permutation(N_AGENTS)]
         values += map(null_values, people)
         for n in (8, 20):
             for start in range(0, N_AGENTS, n):
