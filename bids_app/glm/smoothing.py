@@ -59,7 +59,7 @@ class SliceSmoother:
     def smooth(self, index: int) -> np.ndarray:
         """Slice `index`, as voxels x width. Its neighbours must be in their slots."""
         weights = self.neighbours(index)
-        footprint = self._mask[:, :, list(weights)].any(axis=2)
+        footprint = self._mask[:, :, list(weights)].max(axis=2)
         sources = np.stack([self._ring_rows(other).T[footprint.T] for other in weights], axis=1)
         steps = [_weighted_rows(sources, np.array(list(weights.values())), len(self._ring))]
         target = self._mask[:, :, index]

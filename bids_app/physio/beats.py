@@ -166,7 +166,7 @@ def _widen_to_beats(spans: list[Span], beats_s: np.ndarray) -> list[Span]:
     """Extend spans to the beats on either side, and add the intervals that no heart would make."""
     if len(beats_s) < 2:
         return spans
-    widened = {}
+    widened: dict[tuple[float, float], str] = {}
     for span in spans:
         after = int(np.searchsorted(beats_s, (span.start_s + span.stop_s) / 2))
         start_s = beats_s[after - 1] if after else span.start_s
@@ -176,4 +176,4 @@ def _widen_to_beats(spans: list[Span], beats_s: np.ndarray) -> list[Span]:
     relative = intervals_s / ndimage.median_filter(intervals_s, _NEIGHBOURS, mode="mirror")
     for index in np.flatnonzero((relative > 1.7) | (relative < 0.5) | (intervals_s > 2.5)):
         widened.setdefault((beats_s[index], beats_s[index + 1]), "irregular")
-    return [Span(*limits, reason) for limits, reason in sorted(widened.items())]
+    return [Span(start, stop, reason) for (start, stop), reason in sorted(widened.items())]
