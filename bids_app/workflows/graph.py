@@ -164,7 +164,7 @@ class _Graph:
         fit = self.add(
             f"{name} correction and GLMs",
             "fitting.fit_run",
-            needs.fit_gb(run),
+            needs.fit_gb(run, analysis.glm.fwhm_mm),
             {
                 "series_dir": series_dir(self.settings.work_dir, run),
                 "keep_series": self.settings.resources.keep_series,

@@ -24,10 +24,11 @@ def registration_gb(epi: Epi) -> float:
     return 1.3 + 30 * math.prod(epi.shape) * _FLOAT_GB
 
 
-def fit_gb(run: Run) -> float:
-    """The series stays on disk, with some slices of it in memory."""
-    one_slice = run.bold.shape[0] * run.bold.shape[1] * run.timing.n_volumes
-    return 1.0 + (10 * one_slice + 80 * math.prod(run.bold.shape)) * _FLOAT_GB
+def fit_gb(run: Run, fwhm_mm: float) -> float:
+    """The series stays on disk. Memory holds the slices that smoothing spans, and the maps."""
+    one_slice = _BRAIN_SHARE * run.bold.shape[0] * run.bold.shape[1] * run.timing.n_volumes
+    spanned = min(1 + 2 * round(1.3 * fwhm_mm / run.bold.voxel_mm[2]), run.bold.shape[2])
+    return 0.8 + ((spanned + 3) * one_slice + 80 * math.prod(run.bold.shape)) * _FLOAT_GB
 
 
 def combination_gb(runs: Sequence[Run]) -> float:
