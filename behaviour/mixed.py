@@ -24,6 +24,8 @@ class MixedFit:
 
     table: pd.DataFrame
     people: pd.DataFrame
+    #: The covariance of the coefficients between people.
+    between: np.ndarray
     log_likelihood: float
     converged: bool
 
@@ -124,6 +126,7 @@ def fit_mixed(design: pd.DataFrame, y: pd.Series, person: pd.Series, family: Fam
     return MixedFit(
         table.assign(sd_between=np.linalg.norm(to_terms @ factor, axis=1)),
         pd.DataFrame(people, list(rows), design.columns),
+        between=to_terms @ factor @ factor.T @ to_terms.T,
         log_likelihood=-cost - special.gammaln(response + 1).sum(),
         converged=bool(at_optimum and np.diag(fixed).max() < _MAX_SEPARATED_SE**2),
     )

@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
@@ -35,6 +35,7 @@ from behaviour.dots.summaries import score
 from behaviour.dots.trials import annotate, read_task
 from behaviour.fitting import read_tasks
 from behaviour.likelihood import cross_entropy
+from behaviour.mixed import MixedFit
 from behaviour.optimise import descend, without_aliases
 from behaviour.parameters import Space
 from behaviour.settings import BehaviourSettings, DiscoverySettings
@@ -123,13 +124,13 @@ def speed(seeds: range) -> None:
     return print(f"PyTorch, the hybrid alone: {peer_s:.1f} s, cv_loss {loss:.5f}")
 
 
-def glmer(regression: Regression, rscript: str) -> list[np.ndarray]:
+def glmer(regression: Regression, rscript: str, start: Iterable[float] = ()) -> list[np.ndarray]:
     table = regression.design.set_axis([f"x{k}" for k in range(regression.design.shape[1])], axis=1)
     table = table.assign(y=regression.response, person=table.index.get_level_values(0))
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder) / "data.csv", index=False)
         script = Path(__file__).with_name("behaviour_glmer.R")
-        command = [rscript, script, Path(folder) / "data.csv", regression.family]
+        command = [rscript, script, Path(folder) / "data.csv", regression.family, *map(str, start)]
         lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     return [np.array(line.split(), float) for line in lines.splitlines()]
 
@@ -151,10 +152,19 @@ def regressions(seeds: range) -> None:
         if not rscript:
             print("  glmer is skipped: there is no Rscript.")
             continue
-        seconds, log_likelihood, estimate, se = glmer(each, rscript)
-        errors = np.abs([fit.table.estimate / estimate - 1, fit.table.se / se - 1]).max(axis=1)
-        print(f"  glmer: {seconds[0]:.1f} s, L = {log_likelihood[0]:.4f}; estimates differ by "
-              f"at most {errors[0]:.2%}, SEs by {errors[1]:.2%}", flush=True)  # fmt: skip
+        if not agrees(fit, "glmer", *glmer(each, rscript)):
+            # Its search can stop on a boundary. Then see whether it stays at our optimum.
+            factor = np.linalg.cholesky(fit.between + 1e-10 * np.eye(len(fit.between)))
+            start = [*factor.T[np.triu_indices(len(factor))], *fit.table.estimate]
+            agrees(fit, "glmer from our fit", *glmer(each, rscript, start))
+
+
+def agrees(fit: MixedFit, peer: str, *results: np.ndarray) -> bool:
+    seconds, log_likelihood, estimate, se = results
+    errors = np.abs([fit.table.estimate / estimate - 1, fit.table.se / se - 1]).max(axis=1)
+    print(f"  {peer}: {seconds[0]:.1f} s, L = {log_likelihood[0]:.4f}", end="; ")
+    print(f"estimates differ by at most {errors[0]:.2%}, SEs by {errors[1]:.2%}", flush=True)
+    return bool(errors[0] < 0.01 and errors[1] < 0.03)
 
 
 def optimal_policy(seeds: range) -> None:

@@ -11,15 +11,22 @@ import os
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import behaviour
-from behaviour import BehaviourSettings, Results
+from behaviour import BehaviourSettings
 from behaviour.bandit import simulate_runs
 from behaviour.bandit.active_inference import variants as inference_variants
 from behaviour.bandit.simulate import POPULATIONS
+from behaviour.fitting import read_tasks
 from behaviour.inputs import read_inputs
 from behaviour.recovery import recover_models
+from behaviour.settings import DiscoverySettings
+from behaviour.symbolic.discovery import find_formula
+from behaviour.symbolic.target import Person
+from behaviour.voi.formula import Formula
+from behaviour.voi.hybrid import Hybrid
 from benchmarks.behaviour import print_parameter_recovery, run, timed
 
 CLOSED_FORM = ["ucb", "ucb_offset", "symbolic", "thompson", "ucb_thompson", "rescorla_wagner"]
@@ -50,12 +57,6 @@ def gershman() -> pd.DataFrame:
     )
 
 
-@cache
-def closed_form_fits(seed: int) -> tuple[Results, float]:
-    table = gershman()
-    return timed(lambda: behaviour.fit(table, CLOSED_FORM, seed=seed))
-
-
 def show(fits: pd.DataFrame, baseline: str) -> None:
     table = behaviour.compare(fits, baseline).set_index("model")
     columns = ["n_subjects", "cv_loss", "median_difference", "n_better", "p_wilcoxon", "pxp"]
@@ -63,7 +64,8 @@ def show(fits: pd.DataFrame, baseline: str) -> None:
 
 
 def transfer(seeds: range) -> None:
-    results, seconds = closed_form_fits(seeds[0])
+    table = gershman()
+    results, seconds = timed(lambda: behaviour.fit(table, CLOSED_FORM, seed=seeds[0]))
     print(f"{seconds:.1f} s; {(~results.fits.converged).sum()} fits did not converge")
     show(results.fits, "symbolic")
     for name, fits in results.fits.groupby(results.fits.subject.str[:5]):
@@ -81,14 +83,21 @@ def gershman_settings(seeds: range) -> None:
 
 def discovery(seeds: range) -> None:
     """Discover on half of the people, and score every model on the other half."""
-    networks, seconds = timed(lambda: behaviour.fit(gershman(), ["ann"], seed=seeds[0]))
-    print(f"networks: {seconds:.0f} s; {(~networks.fits.converged).sum()} did not converge")
-    fits = pd.concat([closed_form_fits(seeds[0])[0].fits, networks.fits])
-    show(fits, "symbolic")
-    study = BehaviourSettings.model_validate({"discovery": {"held_out_share": 0.5}})
-    found = behaviour.discover(networks, study, seeds[0])
-    print(found.equations[found.equations.chosen].to_string())
-    show(pd.concat([fits, found.refit.fits]), "discovered")
+    table, seed = gershman(), seeds[0]
+    tasks = read_tasks(table, BehaviourSettings())
+    order = np.random.default_rng(seed).permutation(sorted(tasks)).tolist()
+    people = []
+    for task in (tasks[who] for who in order[44:]):
+        (fitted,) = Hybrid().estimate(task, task.scored[None], seed)
+        people.append(Person(task, fitted.model, fitted.values))
+    formula, equations, _ = find_formula(people, DiscoverySettings(), seed)
+    print(equations[equations.chosen].to_string(), flush=True)
+    unseen = table[table.subject.isin(order[:44])]
+    fits = behaviour.fit(
+        unseen, [*CLOSED_FORM, "ann", Formula("discovered", formula)], seed=seed
+    ).fits
+    show(fits, "discovered")
+    print("not converged:", fits.model[~fits.converged].value_counts().to_dict())
 
 
 def smith(seeds: range) -> None:
