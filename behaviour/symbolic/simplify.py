@@ -114,5 +114,6 @@ class Pool:
                 maxfev=60,
             )[0]
         mse = float(np.sum(self._residuals(constants, equation) ** 2))
-        mse = max(mse, 1e-12 * self.variance)  # rounding must not rank equations
+        # Rounding error, which varies from call to call, must not rank equivalent forms.
+        mse = float(f"{max(mse, 1e-12 * self.variance):.6g}")
         return replace(equation, constants=constants, mse=mse if mse < 1e90 else np.inf)
