@@ -200,12 +200,14 @@ class _Progress:
         step: Step = node.inputs.step
         if status == "start":
             self._started[step.key] = time.monotonic()
-        elif step.key in self._waiting:
+        elif step.key in self._waiting and step.key in self._started:
+            # The serial plugin also says "end" of the steps that a failure made it skip.
             self._waiting.remove(step.key)
-            seconds = time.monotonic() - self._started.get(step.key, time.monotonic())
-            outcome = f"{seconds:.0f} s" if status == "end" else "FAILED"
+            outcome = (
+                f"{time.monotonic() - self._started[step.key]:.0f} s" if step.is_done else "FAILED"
+            )
             log.info(
                 "[%d/%d] %s: %s", self._total - len(self._waiting), self._total, step.title, outcome
             )
-            if status == "end":
+            if step.is_done:
                 self._on_success(step)
