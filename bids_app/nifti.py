@@ -23,7 +23,7 @@ MAX_VOXELS_PER_VOLUME = 768**3
 MAX_VOLUMES = 32_767
 
 _SAME_FORM_MM = 0.05
-_UNREADABLE: tuple[type[Exception], ...] = (
+_UNREADABLE: tuple = (
     OSError,
     EOFError,
     zlib.error,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any
 
 from bsmschema import models as schema
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -33,7 +33,7 @@ class StatsModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
-    inputs: dict[Literal["subject", "session", "task"], tuple[str, ...]]
+    inputs: dict[str, tuple[str, ...]]
     transformations: tuple[dict[str, Any], ...]
     convolved: tuple[str, ...]
     columns: tuple[str, ...]
@@ -119,7 +119,7 @@ def _convolved(node: schema.Node) -> tuple[str, ...]:
 
 def _weights(contrast: schema.Contrast) -> dict[str, float]:
     pairs = zip(contrast.ConditionList, contrast.Weights, strict=True)
-    return {str(name): float(Fraction(weight)) for name, weight in pairs}
+    return {str(name): float(Fraction(str(weight))) for name, weight in pairs}
 
 
 def _unsupported(model: schema.BIDSStatsModel) -> Iterator[str]:

@@ -78,6 +78,7 @@ def _check_confounds(people: tuple[Participant, ...], settings: GlmSettings) -> 
     if settings.confounds == GlmSettings().confounds:
         return
     for run in (run for person in people for run in person.runs):
-        adopted = run.adopted and read_confounds(run.adopted.confounds, run.timing.n_volumes)
-        columns = list(preproc.CONFOUND_COLUMNS) if adopted is None else [*adopted, "refrms"]
+        columns = list(preproc.CONFOUND_COLUMNS)
+        if run.adopted:
+            columns = [*read_confounds(run.adopted.confounds, run.timing.n_volumes), "refrms"]
         glm.chosen_confounds(columns, settings)

@@ -40,7 +40,9 @@ class MapView:
         to_template = np.linalg.inv(atlas.t1w.affine) @ affine
         template = []
         for axis in range(3):
-            voxels = np.insert(np.indices(np.delete(z.shape, axis)), axis, ijk[axis], axis=0)
+            voxels = np.insert(
+                np.indices(np.delete(z.shape, axis).tolist()), axis, ijk[axis], axis=0
+            )
             places = np.moveaxis(apply_affine(to_template, np.moveaxis(voxels, 0, -1)), -1, 0)
             template.append(ndimage.map_coordinates(np.asarray(atlas.t1w.dataobj), places, order=0))
         cuts = ([np.moveaxis(v, a, 0)[ijk[a]].copy() for a in range(3)] for v in (z, surviving))
@@ -158,7 +160,8 @@ def timecourse_figure(curves: pd.DataFrame) -> Figure:
             band = (rows.effect - rows.se, rows.effect + rows.se)
             axes.fill_between(rows.lag_s, *band, color=colour, alpha=0.15, lw=0)
         axes.axhline(0, color="grey", lw=0.6), axes.axvline(0, color="grey", lw=0.6)
-        axes.set_title(roi, size=10), axes.locator_params(nbins=4)
+        axes.set_title(roi, size=10)
+        axes.locator_params(nbins=4)
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=5, frameon=False)
     figure.supxlabel("Seconds since the event", size=10)
     figure.supylabel("Signal change (% per second of event)", size=10)
@@ -207,7 +210,8 @@ def _strip(axes: Axes, groups: Sequence[pd.Series], colour: str) -> None:
 def _label_places(axes: Axes, names: list[str], p: pd.Series, **style: object) -> None:
     axes.set_xticks(range(len(names)), names, **style)  # type: ignore[arg-type]
     axes.use_sticky_edges = False
-    axes.margins(y=0.15), axes.locator_params("y", nbins=5)
+    axes.margins(y=0.15)
+    axes.locator_params("y", nbins=5)
     axes.set_xlim(-0.6, len(names) - 0.4)
     for k, value in enumerate(p):
         stars = next((mark for level, mark in _STARS if value < level), "")

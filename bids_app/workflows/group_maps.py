@@ -58,7 +58,9 @@ def write_group_maps(
             for contrast in contrasts:
                 owners.setdefault((model, contrast), []).append(person)
     names.check_labels(design.contrasts.index, "group term")
-    rows, views, notes = [], {}, []
+    rows = []
+    views: dict[str, MapView] = {}
+    notes: list[str] = []
     for model, contrast in owners:
         if (model, contrast) == next(name for name in owners if name[0] == model):
             log.info("Task %s: group maps of %s", task, model)
