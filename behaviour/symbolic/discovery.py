@@ -113,12 +113,21 @@ def _as_formula(chosen: Mapping[Part, Equation], voi_scale: float) -> FormulaSet
     texts: dict[str, str] = {}
     priors: dict[str, tuple[float, float]] = {}
     for part, equation in chosen.items():
-        names = {}
+        names, guarded = {}, _in_denominators(equation.form)
         for symbol, each in zip(equation.symbols, as_parameters(equation, voi_scale), strict=True):
-            names[symbol] = sympy.Symbol(f"b{len(priors) + 1}")
-            priors[names[symbol].name] = float(f"{each.centre:.6g}"), float(f"{each.sd:.3g}")
+            name, centre = f"b{len(priors) + 1}", float(f"{each.centre:.6g}")
+            names[symbol] = sympy.Symbol(name)
+            if symbol in guarded:
+                names[symbol], centre = int(np.sign(centre)) * abs(names[symbol]), abs(centre)
+            priors[name] = centre, float(f"{each.sd:.3g}")
         texts[part.key] = as_text(equation.form.xreplace(names))
     for action in ("stay", "switch"):  # a visit that nobody made borrows the other's equation
         if action not in texts:
             texts[action] = texts.pop(f"first_{action}", "0")
     return FormulaSettings.model_validate({"parameters": tuple(priors), "priors": priors, **texts})
+
+
+def _in_denominators(form: sympy.Expr) -> set[sympy.Basic]:
+    """Constants that keep their sign in a refit, or one person's divisor could pass through 0."""
+    divisors = (power.base for power in form.atoms(sympy.Pow) if power.exp.is_negative)
+    return {symbol for divisor in divisors if divisor.is_Add for symbol in divisor.free_symbols}

@@ -11,7 +11,7 @@ HOSTILE = "=<b>../$x^$ `rm`"
 
 
 def table(path):
-    return pd.read_csv(path, sep="\t", float_precision="round_trip")
+    return pd.read_csv(path, sep="\t")
 
 
 def study_with(path, candidates):
@@ -35,7 +35,10 @@ def test_columns_give_the_fitted_models_maps_and_the_generating_one_wins(
 
     for path in one_person.glob("sub-01/func/*_events.tsv"):
         stem = path.name.removesuffix("_events.tsv")
-        events = table(out / "sub-01" / "func" / f"{stem}_model-ucb_events.tsv")
+        # As text, which keeps every digit.
+        events = pd.read_csv(
+            out / "sub-01" / "func" / f"{stem}_model-ucb_events.tsv", sep="\t", dtype=str
+        )
         true = table(tiny.parent / "truth" / f"{stem}_values.tsv")
         own = {
             "true_stay": true.voi_stay,

@@ -50,7 +50,7 @@ def z_map(out, model, contrast="voiSum"):
 def test_a_formula_is_fitted_and_reaches_the_glm(folder):
     fits = table(folder / "formula/sub-01/beh/sub-01_task-dots_fits.tsv")
     assert fits["model"].tolist() == ["ucb", "ratio"]
-    assert z_map(folder / "formula", "ratio").min() < -4
+    assert z_map(folder / "formula", "ratio", "voiDiff").min() < -4
 
 
 def test_candidates_from_columns_give_the_maps_of_the_fitted_model(folder):
@@ -65,9 +65,9 @@ def test_candidates_from_columns_give_the_maps_of_the_fitted_model(folder):
 def test_a_stats_model_is_fitted_in_ones_own_region(folder):
     rois = table(folder / "model/group/task-dots_rois.tsv")
     assert rois[["model", "roi", "contrast"]].to_numpy().tolist() == [
-        ["events", "insula", "selecting"]
+        ["events", "insula", "staying"]
     ]
-    assert rois["estimate"].item() > 0
+    assert -4 < rois["estimate"].item() < -1  # About -2.4 is planted.
 
 
 def test_fmriprep_outputs_give_the_same_map(folder):
