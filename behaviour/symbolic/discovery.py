@@ -22,6 +22,7 @@ from behaviour.voi.formula import Formula
 from behaviour.voi.hybrid import Hybrid
 
 NAME = "discovered"
+_ABS = sympy.Function("abs")  # Printed as formulas spell it.
 
 
 class TooFewStates(InputError):
@@ -118,7 +119,7 @@ def _as_formula(chosen: Mapping[Part, Equation], voi_scale: float) -> FormulaSet
             name, centre = f"b{len(priors) + 1}", float(f"{each.centre:.6g}")
             names[symbol] = sympy.Symbol(name)
             if symbol in guarded:
-                names[symbol], centre = int(np.sign(centre)) * abs(names[symbol]), abs(centre)
+                names[symbol], centre = int(np.sign(centre)) * _ABS(names[symbol]), abs(centre)
             priors[name] = centre, float(f"{each.sd:.3g}")
         texts[part.key] = as_text(equation.form.xreplace(names))
     for action in ("stay", "switch"):  # a visit that nobody made borrows the other's equation

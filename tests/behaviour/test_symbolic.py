@@ -10,7 +10,11 @@ import sympy
 import behaviour
 from behaviour import BehaviourSettings
 from behaviour.problems import InputError
+from behaviour.symbolic.discovery import _as_formula
 from behaviour.symbolic.engines import PySR
+from behaviour.symbolic.equation import Equation
+from behaviour.symbolic.target import Part
+from behaviour.voi.expression import parse
 from benchmarks.behaviour import has_form_of_eq_16
 from benchmarks.behaviour_search import grid
 
@@ -95,3 +99,14 @@ def test_only_people_whom_the_discovery_never_saw_get_a_held_out_score(dots_grou
         trialwise={"ann": table[(table.subject != unseen) | (table.trial < 10)]},
     )
     pd.testing.assert_frame_equal(behaviour.discover(altered, QUICK).equations, discovery.equations)
+
+
+def test_a_refit_cannot_take_a_discovered_divisor_through_zero():
+    variables = attended, unattended = sympy.symbols("n_attended n_unattended", positive=True)
+    equation = Equation.of(30.5 / (attended + 5.47 * unattended) - 1.72, variables)
+    settings = _as_formula({Part("stay", first_visit=False): equation}, voi_scale=1.0)
+    stay = parse(settings.stay, (*settings.parameters, "n_attended", "n_unattended"))
+    values = {name: centre for name, (centre, _) in settings.priors.items()}
+    (weight,) = (name for name, value in values.items() if value == 5.47)
+    counts = {"n_attended": 2.0, "n_unattended": 2.0}
+    assert stay.evaluate(values | counts | {weight: -1.0}) == pytest.approx(30.5 / 4 - 1.72)
