@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 import behaviour
+from behaviour.catalogue import find_model
 from behaviour.problems import blaming
 from behaviour.settings import BehaviourSettings
 from behaviour.tables import write_table
@@ -52,11 +53,13 @@ def fit_behaviour(
         network.save(out / prefix.file("network.safetensors"))
     modulated: dict[str, list[pd.DataFrame]] = {}
     for model, values in results.trialwise.items():
+        modulates = find_model(model, settings).yields_modulators
         for stem, table in tables.items():
             rows = _rejoined(table, values[values["run"] == stem])
             path = out / names.of_run(stem).file("events.tsv", model=model)
             write_table(path, rows, behaviour.describe(rows))
-            modulated.setdefault(model, []).append(rows)
+            if modulates:
+                modulated.setdefault(model, []).append(rows)
     return Choices(modulated or plain, results)
 
 

@@ -1,0 +1,18 @@
+"""A bandit's events, from the files to the candidates of the GLM."""
+
+import behaviour
+from behaviour.tables import write_table
+from bids_app import glm
+from bids_app.workflows.steps.choices import fit_behaviour
+
+
+def test_a_model_with_no_value_of_information_is_compared_in_behaviour_only(tmp_path):
+    (events,) = behaviour.bandit.simulate_runs("active_inference", 0, 1, 400).events
+    write_table(tmp_path / "events.tsv", events, {})
+    runs, models = {"sub-01_task-b": tmp_path / "events.tsv"}, ("ucb", "thompson")
+    choices = fit_behaviour(tmp_path, "01", "b", runs, models, (), behaviour.BehaviourSettings(), 0)
+    assert tuple(choices.results.fits["model"]) == models
+    (task,) = glm.build_tasks("bandit", choices.events, glm.GlmSettings())
+    assert {model: set(names) for model, names in task.contrasts.items()} == {
+        "ucb": {"voi", "value", "rpe"}
+    }
