@@ -160,6 +160,7 @@ def run_steps(
     arguments = {"status_callback": _Progress(steps, on_success)}
     try:
         if plugin:
+            os.environ.setdefault("LOGNAME", "voi7t")  # nipype names jobs by it.
             workflow.run(plugin["plugin"], plugin.get("plugin_args", {}) | arguments)
         elif resources.nprocs == n_threads:
             workflow.run("Linear", arguments)
