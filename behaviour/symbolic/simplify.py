@@ -102,18 +102,20 @@ class Pool:
 
     def _refit(self, equation: Equation) -> Equation:
         constants = equation.constants
-        if 0 < len(constants) <= len(self.y):
+        if 0 < len(constants) < len(self.y):
+            # With redundant constants, scipy 1.17's result varies with what else is in memory.
+            # A last, idle constant with no slope makes it repeat exactly.
             constants = leastsq(
-                self._residuals,
-                constants,
-                (equation,),
-                self._slopes,
+                lambda padded: self._residuals(padded[:-1], equation),
+                np.append(constants, 0),
+                (),
+                lambda padded: np.vstack([self._slopes(padded[:-1], equation), 0 * self.y]),
                 full_output=True,  # which also keeps it from warning when it stops at maxfev
                 col_deriv=True,
                 ftol=1e-5,
                 maxfev=60,
-            )[0]
+            )[0][:-1]
         mse = float(np.sum(self._residuals(constants, equation) ** 2))
-        # Rounding error, which varies from call to call, must not rank equivalent forms.
+        # Rounding error must not rank equivalent forms.
         mse = float(f"{max(mse, 1e-12 * self.variance):.6g}")
         return replace(equation, constants=constants, mse=mse if mse < 1e90 else np.inf)

@@ -13,6 +13,7 @@ from behaviour.problems import InputError
 from behaviour.symbolic.discovery import _as_formula
 from behaviour.symbolic.engines import PySR
 from behaviour.symbolic.equation import Equation
+from behaviour.symbolic.simplify import Pool
 from behaviour.symbolic.target import Part
 from behaviour.voi.expression import parse
 from benchmarks.behaviour import has_form_of_eq_16
@@ -110,3 +111,14 @@ def test_a_refit_cannot_take_a_discovered_divisor_through_zero():
     (weight,) = (name for name, value in values.items() if value == 5.47)
     counts = {"n_attended": 2.0, "n_unattended": 2.0}
     assert stay.evaluate(values | counts | {weight: -1.0}) == pytest.approx(30.5 / 4 - 1.72)
+
+
+def test_a_form_with_a_redundant_constant_refits_to_the_same_bits():
+    x, rng = grid(), np.random.default_rng(0)
+    y, clutter, found = noisy(np.sqrt(x.a + x.u)), [], set()
+    for _ in range(60):
+        clutter.append(rng.normal(0, 1e3, rng.integers(1, 4000)))
+        pool = Pool.of(x, y, np.ones(len(y)))
+        a, u = pool.variables
+        found.add(pool.add(7.0 * sympy.log(0.02 * a + 0.03 * u + 1.1) + 1.2).constants.tobytes())
+    assert len(found) == 1
