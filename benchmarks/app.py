@@ -28,7 +28,9 @@ def words(name, *arguments):
 
 def timed(label, *command):
     start, before = time.monotonic(), os.times()
-    subprocess.run(words(*command), check=True, capture_output=True)
+    done = subprocess.run(words(*command), capture_output=True, text=True)
+    # A dry run prints its whole plan before it finds that the disk is too small for it.
+    assert done.returncode == 0 or "\nDisk:" in done.stdout, done.stderr
     cpu_s = sum(os.times()[2:4]) - sum(before[2:4])
     print(f"{label}: {time.monotonic() - start:.2f} s ({cpu_s:.2f} CPU s)", flush=True)
 

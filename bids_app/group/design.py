@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.problems import refuse
+from behaviour.tables import column_name
 from bids_app.group.settings import FEWEST_FOR_A_TEST, GroupSettings
 
 MEAN = "mean"
@@ -36,8 +37,8 @@ def by_label(participants: pd.DataFrame | None) -> pd.DataFrame:
 def modelled_columns(participants: pd.DataFrame, settings: GroupSettings) -> pd.DataFrame:
     """The groups and covariates of a table indexed by participant label."""
     wanted = [*filter(None, [settings.groups]), *settings.covariates]
-    names = [name.lower() for name in wanted]
-    if absent := [name for name in wanted if name.lower() not in participants]:
+    names = [column_name(name) for name in wanted]
+    if absent := [name for name in wanted if column_name(name) not in participants]:
         raise refuse(
             f"The [group] settings name columns that the table lacks: {', '.join(absent)}.",
             f"Add them, or choose among: {', '.join(participants) or 'no columns'}.",
@@ -64,7 +65,7 @@ def group_design(
         if column.nunique() < 2:
             cause = f"Column {name} has the same value for everyone in the analysis."
             raise refuse(cause, "Remove it from the [group] settings.")
-        is_groups = name == (settings.groups or "").lower()
+        is_groups = name == column_name(settings.groups or "")
         if is_groups or not pd.api.types.is_numeric_dtype(column):
             new_columns, new_terms = _levels(column, equally=is_groups)
         else:
@@ -84,12 +85,15 @@ def _levels(
 ) -> tuple[dict[str, pd.Series], dict[str, dict[str, float]]]:
     """Centred indicators of all levels but the first, and the difference of each pair."""
     labels = column.map(lambda value: value if isinstance(value, str) else f"{value:g}")
+    labels = labels.groupby(labels.str.casefold()).transform("first")
+    if not equally and pd.to_numeric(labels, errors="coerce").notna().any():
+        cause = f"The covariate {column.name} mixes numbers and text: {', '.join(labels.unique())}."
+        raise refuse(cause, "A numeric column may hold only numbers and n/a.")
     counts = labels.value_counts().sort_index()
     if alone := list(counts.index[counts < 2]):
         raise refuse(
             f"Column {column.name} has levels with only one person: {', '.join(alone)}.",
-            "Correct their spelling, merge them, or exclude those people. "
-            "A numeric column may hold only numbers and n/a.",
+            "Correct their spelling, merge them, or exclude those people.",
         )
     names = {level: f"{column.name} {level}" for level in counts.index}
     shares = pd.Series(1 / len(counts), counts.index) if equally else counts / counts.sum()
