@@ -7,6 +7,7 @@ python -m benchmarks.app paper SCRATCH      # one paper-sized participant: time,
 """
 
 import argparse
+import gzip
 import os
 import random
 import shutil
@@ -64,13 +65,18 @@ def startup(scratch):
     timed("--dry-run, one of the 200", *dry, "--participant-label", "007")
 
 
+def content(path):
+    """ISA-L may compress the same bytes differently from one call to the next."""
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
 def differing(first, second):
     """Outputs that are not byte for byte the same. Provenance holds paths and keys."""
 
     def contents(out):
         files = (path for path in out.glob("sub-*/**/*") if path.is_file())
         kept = (path for path in (*files, *out.glob("*.html")) if "provenance" not in path.name)
-        return {path.relative_to(out): path.read_bytes() for path in kept}
+        return {path.relative_to(out): content(path) for path in kept}
 
     a, b = contents(first), contents(second)
     return len(a), sorted(str(name) for name in a | b if a.get(name) != b.get(name))

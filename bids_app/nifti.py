@@ -134,7 +134,7 @@ def _stream(path: Path, mode: str) -> Iterator[IO[bytes]]:
         if path.suffix != ".gz":
             yield file
             return
-        # No name or time in the gzip header: the same image gives the same bytes.
+        # The file's temporary name and the time stay out of the gzip header.
         with igzip.IGzipFile("", mode, 1, file, mtime=0) as unzipped:
             yield cast(IO[bytes], unzipped)
 

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 
+from benchmarks.app import content
+
 OPTIONS = ("participant", "--atlas", "builtin", "--nprocs", "1")
 MODULATORS = ("voi_stay", "voi_switch", "mu_attended", "mu_unattended")
 HOSTILE = "=<b>../$x^$ `rm`"
@@ -31,7 +33,7 @@ def test_columns_give_the_fitted_models_maps_and_the_generating_one_wins(
     out, study = tmp_path / "out", tmp_path / "study.toml"
     name = "sub-01/func/sub-01_task-dots_run-1_model-{}_contrast-voiSum_stat-z_statmap.nii.gz"
     command("voi7t", one_person, out, *OPTIONS, "--models", "ucb")
-    fitted = (out / name.format("ucb")).read_bytes()
+    fitted = content(out / name.format("ucb"))
 
     for path in one_person.glob("sub-01/func/*_events.tsv"):
         stem = path.name.removesuffix("_events.tsv")
@@ -50,7 +52,7 @@ def test_columns_give_the_fitted_models_maps_and_the_generating_one_wins(
         events.assign(**own).to_csv(path, sep="\t", na_rep="n/a", index=False)
     same = {column: column for column in MODULATORS}
     command("voi7t", one_person, out, *OPTIONS, *study_with(study, {"mine": same}))
-    assert (out / name.format("mine")).read_bytes() == fitted
+    assert content(out / name.format("mine")) == fitted
 
     rivals = {
         "ucb2": ("voi_stay", "voi_switch"),

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from behaviour.problems import ExitCode
-from benchmarks.app import cloned
+from benchmarks.app import cloned, content
 
 OPTIONS = ("participant", "--atlas", "builtin", "--models", "ucb", "--skip-bids-validation")
 RUN = "sub-01_task-dots_run-1"
@@ -47,12 +47,12 @@ def test_changes_rerun_what_depends_on_them(command, one_run, tmp_path):
         )
 
     assert "anatomy" in run()
-    first = (out / MAP).read_bytes()
+    first = content(out / MAP)
     assert run('[glm]\nfwhm_mm = 0\n[glm.contrasts]\nmine = "select"') == refit | {"designs"}
-    assert (out / MAP).read_bytes() != first
+    assert content(out / MAP) != first
     assert list(out.glob("sub-01/func/*contrast-mine*"))
     run()
-    assert (out / MAP).read_bytes() == first
+    assert content(out / MAP) == first
     assert not list(out.glob("sub-01/func/*contrast-mine*"))
 
     (out / MAP).unlink()
@@ -60,7 +60,7 @@ def test_changes_rerun_what_depends_on_them(command, one_run, tmp_path):
         "missing" in command("voi7t", one_run, out, "group", expect=ExitCode.MISSING_INPUT).stderr
     )
     assert run("[group]\ncluster_p = 0.05") == set()
-    assert (out / MAP).read_bytes() == first
+    assert content(out / MAP) == first
 
     events = one_run / "sub-01" / "func" / f"{RUN}_events.tsv"
     *rows, last = events.read_text().splitlines()
@@ -69,7 +69,7 @@ def test_changes_rerun_what_depends_on_them(command, one_run, tmp_path):
     assert events.name in command("voi7t", one_run, out, "group", expect=ExitCode.BAD_DATA).stderr
     (one_run / "task-dots_bold.json").write_text(json.dumps({"SliceEncodingDirection": "k-"}))
     assert run() == refit | {"designs", "behaviour", "checksums"}
-    assert (out / MAP).read_bytes() != first
+    assert content(out / MAP) != first
 
 
 def start(*arguments):
@@ -113,7 +113,7 @@ def test_a_killed_run_or_worker_resumes_to_the_same_results(
         f"func/{RUN}_desc-confounds_timeseries.tsv",
         f"func/{RUN}_model-ucb_events.tsv",
     ):
-        assert (out / "sub-01" / name).read_bytes() == (analysed / "sub-01" / name).read_bytes()
+        assert content(out / "sub-01" / name) == content(analysed / "sub-01" / name)
 
     (tmp_path / "filter.json").write_text(json.dumps({"bold": {"run": 1}}))
     narrower = (*OPTIONS, "--bids-filter-file", tmp_path / "filter.json")
@@ -177,7 +177,7 @@ def test_eight_jobs_share_one_folder_and_the_group_names_the_odd_one(
     assert all(
         words in logs[0] for words in ("no fieldmap", "no whole-brain EPI", "no pulse recording")
     )
-    assert len({(out / MAP.replace("sub-01", f"sub-{n:03d}")).read_bytes() for n in range(7)}) == 1
+    assert len({content(out / MAP.replace("sub-01", f"sub-{n:03d}")) for n in range(7)}) == 1
     assert json.loads((out / "dataset_description.json").read_text())["DatasetType"] == "derivative"
     refusal = command("voi7t", bids, out, "group", expect=ExitCode.BAD_DATA).stderr
     assert "`study.glm.fwhm_mm` is 5.0 here, but 3.0 for sub-000" in refusal
