@@ -71,7 +71,7 @@ def content(path):
 
 
 def differing(first, second):
-    """Outputs that are not byte for byte the same. Provenance holds paths and keys."""
+    """Outputs that are not the same. Provenance holds paths and keys."""
 
     def contents(out):
         files = (path for path in out.glob("sub-*/**/*") if path.is_file())
