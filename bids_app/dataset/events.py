@@ -14,10 +14,9 @@ from behaviour.tables import IDENTIFIERS, read_table
 from bids_app import glm
 from bids_app.dataset.names import check_labels
 from bids_app.glm.settings import GlmSettings
+from bids_app.glm.tasks import CONDITIONS
 from bids_app.settings import Settings
 from bids_app.stats_model import StatsModel
-
-CONDITIONS = "conditions"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from behaviour.problems import ExitCode, refuse
 from behaviour.tables import read_table
 from bids_app.dataset.epi import Epi, epi_on_grid
 from bids_app.dataset.index import File, read_json
+from bids_app.glm.settings import MOTION
 from bids_app.nifti import inspect_image
 from bids_app.physio import Timing
 
@@ -18,7 +19,6 @@ NATIVE = "boldref"
 T1W = "T1w"
 TISSUES = ("CSF", "GM", "WM")
 
-_MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
 _ADDED_BY_FMRIPREP = ("space", "cohort", "res", "desc", "from", "to", "mode")
 _IMAGES = (".nii.gz", ".nii")
 
@@ -67,7 +67,7 @@ def read_confounds(path: Path, n_volumes: int) -> pd.DataFrame:
     if len(table) != n_volumes:
         cause = f"It has {len(table)} rows, but the run has {n_volumes} volumes."
         raise refuse(cause, "Use fMRIPrep's table unedited.", path)
-    if absent := [name for name in (*_MOTION, "framewise_displacement") if name not in table]:
+    if absent := [name for name in (*MOTION, "framewise_displacement") if name not in table]:
         raise refuse(f"It lacks {', '.join(absent)}.", "Use fMRIPrep 20.2 or later.", path)
     return table.reset_index(drop=True)
 

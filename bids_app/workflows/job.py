@@ -97,11 +97,11 @@ class Job:
         from bids_app.preproc import RegistrationError
         from bids_app.report.preproc import failure_section
 
-        misregistered = isinstance(error, RegistrationError)
+        status = "failed"
         sections = [Section("Stopped", [Notice(str(problem)) for problem in error.problems])]
         if isinstance(error, RegistrationError):
+            status = "registration failed"
             sections.append(failure_section(error))
-        status = "registration failed" if misregistered else "failed"
         self._update(status=status, failure=error.problems[0].cause)
         label, folder = self.person.label, self.settings.output_dir
         write_page(

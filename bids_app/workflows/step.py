@@ -40,7 +40,7 @@ class Step:
 
     @property
     def needs(self) -> list[Stored[Any]]:
-        return list(_stored_in(self.arguments))
+        return _stored_in(self.arguments)
 
     @property
     def is_done(self) -> bool:
