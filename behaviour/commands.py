@@ -33,6 +33,7 @@ class _Study(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     behaviour: BehaviourSettings = BehaviourSettings()
+    preproc: dict = {}
     physio: dict = {}
     glm: dict = {}
     group: dict = {}

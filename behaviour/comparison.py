@@ -8,11 +8,12 @@ from scipy import stats
 
 from behaviour.exceedance import select_models
 from behaviour.layout import words
+from behaviour.paired import holm, signed_rank_p
 from behaviour.problems import refuse
 from behaviour.results import with_subject
+from behaviour.settings import FEWEST_FOR_A_TEST
 from behaviour.tables import column_name
 
-MIN_PEOPLE_FOR_TESTS = 3
 _BASELINES = ("linear", "ucb")
 
 
@@ -53,7 +54,8 @@ def compare_pairs(fits: pd.DataFrame) -> pd.DataFrame:
         | _paired(both[model], both[baseline])
         for (model, baseline), both in pairs.items()
     ]
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    return table.assign(p_holm=holm(table.p_wilcoxon)) if rows else table
 
 
 def compare_groups(
@@ -65,7 +67,7 @@ def compare_groups(
     rows = []
     for (model, parameter), own in free.groupby(["model", "parameter"], sort=False):
         groups = dict(list(own.groupby("group").estimate))
-        testable = min(map(len, groups.values())) >= MIN_PEOPLE_FOR_TESTS and own.estimate.std() > 0
+        testable = min(map(len, groups.values())) >= FEWEST_FOR_A_TEST and own.estimate.std() > 0
         medians = "; ".join(f"{k}: {v.median():.3g} (n = {len(v)})" for k, v in groups.items())
         p = stats.kruskal(*groups.values()).pvalue if testable else np.nan
         rows.append((column, model, parameter, medians, p))
@@ -104,18 +106,19 @@ def is_true(flags: pd.Series) -> pd.Series:
 
 def _paired(model: pd.Series, baseline: pd.Series) -> dict[str, float]:
     difference = model - baseline
-    testable = len(difference) >= MIN_PEOPLE_FOR_TESTS and difference.any()
     return {
         "mean_difference": difference.mean(),
         "median_difference": difference.median(),
         "n_better": int((difference < 0).sum()),
-        "p_wilcoxon": stats.wilcoxon(difference).pvalue if testable else np.nan,
+        "p_wilcoxon": signed_rank_p(difference.to_numpy())
+        if model.name != baseline.name
+        else np.nan,
     }
 
 
 def _selection(log_evidence: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(np.nan, log_evidence.columns, ["frequency", "pxp"])
-    if len(log_evidence) >= MIN_PEOPLE_FOR_TESTS and len(table) > 1:
+    if len(log_evidence) >= FEWEST_FOR_A_TEST and len(table) > 1:
         selection = select_models(log_evidence.clip(lower=-1e12).to_numpy())
         table["frequency"], table["pxp"] = selection.frequency, selection.protected
     return table

@@ -50,6 +50,8 @@ COLUMNS = {
     "median_difference": "Median over people of the held-out loss minus the baseline's.",
     "n_better": "People with a lower held-out loss than under the baseline.",
     "p_wilcoxon": "Two-sided Wilcoxon signed-rank test of the differences, uncorrected.",
+    "p_holm": "p_wilcoxon, corrected by Holm's method for all pairs of models.",
+    "loss_difference": "The person's held-out loss minus the baseline's, in nats per choice.",
     "frequency": "Expected share of people who use the model, from held-out likelihoods.",
     "pxp": "Protected exceedance probability, from held-out likelihoods.",
     "pxp_free_energy": "Protected exceedance probability among the models with a free energy.",
@@ -85,6 +87,11 @@ COLUMNS = {
     "green": "Green dots in the two patches together.",
     "gap": "The difference in the patches' shares of red, as seen at the trial's end.",
     "time_s": "Seconds from the start of sampling to the last reveal.",
+    # Figures
+    "n_attended": "The believed count of dots in the attended patch.",
+    "n_unattended": "The believed count of dots in the other patch.",
+    "share": "The share of trials in the bin.",
+    "probability": "The chance of the action, averaged over people.",
     # Recovery
     "function": "The VoI function that generated the choices.",
     "seed": "The simulated person's seed.",

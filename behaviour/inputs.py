@@ -31,15 +31,8 @@ def read_inputs(
             )
     if problems:
         raise InputError(*problems)
-    if (
-        len(
-            {
-                require_paradigm(table, settings.after_renaming()).default_models
-                for table in tables.values()
-            }
-        )
-        > 1
-    ):
+    renamed = settings.after_renaming()
+    if len({require_paradigm(table, renamed).default_models for table in tables.values()}) > 1:
         raise refuse("The inputs hold different kinds of task.", "Fit each kind by itself.")
     return _join(tables)
 

@@ -1,5 +1,7 @@
 """Reading a table of events by column, whatever its row order, letter case or types."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -38,6 +40,14 @@ def in_time_order(table: pd.DataFrame, episode: str, *clocks: str) -> pd.DataFra
     )
     clock = [numbers(table, name).to_numpy() for name in clocks if name in table][:1]
     return numbered.iloc[np.lexsort([*clock, numbered.episode_id])]
+
+
+def with_values(
+    table: pd.DataFrame, rows: np.ndarray, columns: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
+    """`table` with new columns, which have values at the positions `rows` alone."""
+    added = pd.DataFrame(dict(columns), rows, dtype=float).reindex(range(len(table)))
+    return table.assign(**{name: added[name].to_numpy() for name in columns})
 
 
 def flag(

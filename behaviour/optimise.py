@@ -53,7 +53,11 @@ def find_modes(likelihood: Likelihood, subsets: np.ndarray, seed: int) -> list[M
 
 
 def descend(
-    likelihood: Likelihood, points: np.ndarray, masks: np.ndarray, max_steps: int = _MAX_STEPS
+    likelihood: Likelihood,
+    points: np.ndarray,
+    masks: np.ndarray,
+    max_steps: int = _MAX_STEPS,
+    tolerance_nats: float = _TOLERANCE_NATS,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Improve each point on its own choices. Returns points, their costs and their convergence."""
     points = points.copy()
@@ -72,7 +76,7 @@ def descend(
         active, gradient, information = active[usable], gradient[usable], information[usable]
         remaining[active] = -0.5 * (gradient * _step(gradient, information, 1e-12)).sum(axis=1)
         # Each point raises its damping until it takes a step that helps, or gives up.
-        trying = np.flatnonzero(remaining[active] > _TOLERANCE_NATS)
+        trying = np.flatnonzero(remaining[active] > tolerance_nats)
         moved = np.zeros(len(active), bool)
         while trying.size:
             which = active[trying]

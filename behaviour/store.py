@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from behaviour.atomic import write_text
+from behaviour.atomic import write_json, write_text
 from behaviour.glossary import describe
-from behaviour.page import write_page
+from behaviour.page import Section, answers_first, write_page
 from behaviour.problems import ExitCode, refuse
 from behaviour.report.report import Report
 from behaviour.results import Results
@@ -52,7 +52,7 @@ def save_results(folder: Path, results: Results, settings: BehaviourSettings, se
         "seed": seed,
         "settings": settings.model_dump(),
     }
-    write_text(folder / RECORD, json.dumps(record, indent=2) + "\n")
+    write_json(folder / RECORD, record)
 
 
 def load_results(folder: Path) -> tuple[Results, BehaviourSettings]:
@@ -88,4 +88,7 @@ def save_report(page: Path, title: str, report: Report) -> None:
         )
     if report.study_file:
         write_text(page.with_name("discovered.toml"), report.study_file)
-    write_page(page, title, report.sections, page.parent / "figures")
+    sections = report.sections
+    if report.findings:
+        sections = answers_first([Section("Findings", report.findings)], sections)
+    write_page(page, title, sections, page.parent / "figures")

@@ -44,6 +44,5 @@ def _keys_at(table: type[BaseModel], location: tuple) -> list[str]:
     annotation = table.model_fields[location[0]].annotation
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return _keys_at(annotation, location[1:])
-    return _keys_at(
-        get_args(annotation)[-1], location[2:]
-    )  # A dict of tables, by the user's names.
+    # A dict of tables, by the user's names.
+    return _keys_at(get_args(annotation)[-1], location[2:])

@@ -16,24 +16,19 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import psutil
+from benchmarks.measure import measure, words
 
 PARTICIPANT = ("participant", "--atlas", "builtin")
 
 
-def words(name, *arguments):
-    return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
-
-
 def timed(label, *command):
-    start, before = time.monotonic(), os.times()
-    done = subprocess.run(words(*command), capture_output=True, text=True)
+    done, cost = measure(partial(subprocess.run, words(*command), capture_output=True, text=True))
     # A dry run prints its whole plan before it finds that the disk is too small for it.
     assert done.returncode == 0 or "\nDisk:" in done.stdout, done.stderr
-    cpu_s = sum(os.times()[2:4]) - sum(before[2:4])
-    print(f"{label}: {time.monotonic() - start:.2f} s ({cpu_s:.2f} CPU s)", flush=True)
+    print(f"{label}: {cost.wall_s:.2f} s ({cost.cpu_s:.2f} CPU s)", flush=True)
 
 
 def simulated(folder, *options):
@@ -125,24 +120,23 @@ def full(scratch):
 
 
 def paper(scratch):
-    bids, out = (
-        simulated(scratch / "paper", "--size", "paper", "--participants", 1),
-        scratch / "out",
-    )
-    start, free, peak_memory, peak_disk = time.monotonic(), shutil.disk_usage(scratch).free, 0, 0
-    process = psutil.Popen(words("voi7t", bids, out, *PARTICIPANT, "--nprocs", 2, "--mem-gb", 6))
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = (process, *process.children(recursive=True))
-            peak_memory = max(peak_memory, sum(member.memory_info().rss for member in family))
-        peak_disk = max(peak_disk, free - shutil.disk_usage(scratch).free)
-        time.sleep(0.2)
-    results = sum(path.stat().st_size for path in out.glob("sub-*/**/*"))
-    print(f"exit {process.returncode} after {time.monotonic() - start:.0f} s")
-    print(
-        f"peak memory {peak_memory / 1e9:.1f} GB, peak disk {peak_disk / 1e9:.1f} GB, "
-        f"results {results / 1e9:.2f} GB"
-    )
+    bids = simulated(scratch / "paper", "--size", "paper", "--participants", 1)
+    out = scratch / "out"
+    shutil.rmtree(out, ignore_errors=True)
+
+    def peak_disk_gb():
+        peak, limits = 0, ("--nprocs", 2, "--mem-gb", 6)
+        process = subprocess.Popen(words("voi7t", bids, out, *PARTICIPANT, *limits))
+        while process.poll() is None:
+            with suppress(FileNotFoundError):
+                peak = max(peak, sum(path.stat().st_size for path in out.rglob("*")))
+            time.sleep(1)
+        assert process.returncode == 0
+        return peak / 1e9
+
+    disk_gb, cost = measure(peak_disk_gb)
+    results_gb = sum(path.stat().st_size for path in out.glob("sub-*/**/*")) / 1e9
+    print(f"{cost}; peak disk {disk_gb:.1f} GB, of which results {results_gb:.2f} GB")
 
 
 if __name__ == "__main__":

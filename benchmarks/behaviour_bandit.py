@@ -27,7 +27,8 @@ from behaviour.symbolic.discovery import find_formula
 from behaviour.symbolic.target import Person
 from behaviour.voi.formula import Formula
 from behaviour.voi.hybrid import Hybrid
-from benchmarks.behaviour import print_parameter_recovery, run, timed
+from benchmarks.behaviour import print_parameter_recovery
+from benchmarks.measure import measure, run_checks
 
 CLOSED_FORM = ["ucb", "ucb_offset", "symbolic", "thompson", "ucb_thompson", "rescorla_wagner"]
 _COMMON = {"noise_variance": 10, "prior_mean": 0, "max_rt": 20_000}
@@ -65,8 +66,8 @@ def show(fits: pd.DataFrame, baseline: str) -> None:
 
 def transfer(seeds: range) -> None:
     table = gershman()
-    results, seconds = timed(lambda: behaviour.fit(table, CLOSED_FORM, seed=seeds[0]))
-    print(f"{seconds:.1f} s; {(~results.fits.converged).sum()} fits did not converge")
+    results, cost = measure(lambda: behaviour.fit(table, CLOSED_FORM, seed=seeds[0]))
+    print(f"{cost.cpu_s:.1f} s; {(~results.fits.converged).sum()} fits did not converge")
     show(results.fits, "symbolic")
     for name, fits in results.fits.groupby(results.fits.subject.str[:5]):
         print(name)
@@ -104,8 +105,10 @@ def smith(seeds: range) -> None:
     table = read_smith(data_file("smith2020/TAB00.csv"))
     study = BehaviourSettings.model_validate({"bandit": {"novelty_scale": 1}})
     behaviour.fit(table, ["thompson"])  # imports
-    results, seconds = timed(lambda: behaviour.fit(table, ["active_inference"], settings=study))
-    print(f"{seconds:.3f} s, cross-validation included", results.parameters, results.fits, sep="\n")
+    results, cost = measure(lambda: behaviour.fit(table, ["active_inference"], settings=study))
+    print(
+        f"{cost.cpu_s:.3f} s, cross-validation included", results.parameters, results.fits, sep="\n"
+    )
 
 
 def models(seeds: range) -> None:
@@ -122,5 +125,4 @@ def variants(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    checks = transfer, gershman_settings, discovery, smith, models, variants
-    run({check.__name__: check for check in checks}, __doc__)
+    run_checks(__doc__, transfer, gershman_settings, discovery, smith, models, variants)

@@ -3,12 +3,18 @@
 It is the peer in the speed benchmark, and the tests' independent check of our network's gradient.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import nn
 
+import behaviour
 from behaviour.crossvalidation import held_out_masks
 from behaviour.dots.beliefs import DotTask
+from behaviour.dots.trials import read_task
+from benchmarks.behaviour import symbolic_person
+from benchmarks.measure import Race, measure
 
 
 class Layer(nn.Module):
@@ -94,3 +100,13 @@ def cross_validate(task: DotTask, steps: int, seed: int) -> float:
         fitted = train(seen[:, rows], chosen[rows], steps)
         total += loss(*fitted, seen[:, unseen], chosen[unseen]).item() * unseen.sum()
     return total / task.scored.sum()
+
+
+def races() -> Iterator[Race]:
+    table = symbolic_person(0, 8000)[2]
+    results, ours = measure(behaviour.fit, table)
+    torch.set_num_threads(1)
+    loss, theirs = measure(cross_validate, read_task(table), 1500, 0)
+    own = results.fits.set_index("model").cv_loss["ann"]
+    stage, peer = "Four models with cross-validation, 8,000 choices", "PyTorch, the hybrid alone"
+    yield Race(stage, ours, peer, theirs.cpu_s, 5, f"held-out loss {own:.4f}, against {loss:.4f}")

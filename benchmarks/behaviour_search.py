@@ -1,22 +1,26 @@
 """Equation search alone: exact recoveries and CPU time, with Operon and with PySR.
 
-    python -m benchmarks.behaviour_search [--engine operon|pysr|pysr-paper] [--first N]
+    python -m benchmarks.behaviour_search {operon,pysr,pysr-paper}
 
-PySR needs Julia: run this file with a Python that can import it (see docs/validation/behaviour.md).
+For PySR, run it with $PYSR_PYTHON, which docs/benchmarks.md describes.
 """
 
 import argparse
-import time
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import sympy
 
-from behaviour.problems import InputError
 from behaviour.symbolic.engines import Operon, PySR
 from behaviour.symbolic.equation import Equation
 from behaviour.symbolic.search import find_equation
 from behaviour.symbolic.simplify import Pool
+from benchmarks.measure import PYSR_PYTHON, Cost, Race, measure, output_of
 
 #: Written down before the first run of this benchmark; no setting was tuned on them.
 TARGETS = (
@@ -51,32 +55,33 @@ def is_exact(found: Equation, truth: Equation, x: pd.DataFrame) -> bool:
     return bool(refitted and refitted.mse < 1e-8 * y.var() and found.size <= truth.size + 2)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--engine", choices=ENGINES, nargs="+", default=["operon"])
-    parser.add_argument("--first", type=int, default=len(TARGETS))
-    arguments = parser.parse_args()
-    for name in arguments.engine:
-        try:
-            run(name, TARGETS[: arguments.first])
-        except InputError as error:
-            print(f"{name} skipped: {error}")
-
-
-def run(name: str, targets: tuple[str, ...]) -> None:
-    x, seconds, exact = grid(), [], []
+def search(name: str) -> tuple[int, Cost]:
+    """Exact recoveries, and the cost of all ten searches. Each result goes to standard error."""
+    x, n_exact, costs = grid(), 0, []
     find_equation(x, x.a / x.u, engine=ENGINES[name], effort=0.01)  # imports and compilation
-    for seed, text in enumerate(targets):
+    for seed, text in enumerate(TARGETS):
         truth = Equation.of(sympy.sympify(text), sympy.symbols("a u"))
         y = truth.predict(x)
         y = y + NOISE * y.std() * np.random.default_rng(seed).standard_normal(len(y))
-        start = time.process_time()
-        found = find_equation(x, y, seed, engine=ENGINES[name])
-        seconds.append(time.process_time() - start)
-        exact.append(is_exact(found, truth, x))
-        print(f"{name} {seconds[-1]:5.1f} s exact={exact[-1]} {text} -> {found.form}", flush=True)
-    print(f"{name}: {sum(exact)} of {len(exact)} exact; mean {np.mean(seconds):.1f} CPU s")
+        found, cost = measure(partial(find_equation, x, y, seed, engine=ENGINES[name]))
+        n_exact += (exact := is_exact(found, truth, x))
+        costs.append(astuple(cost))
+        print(f"{name}, exact={exact}: {text} -> {found.form}", file=sys.stderr, flush=True)
+    cpu_s, wall_s, peak_gb = np.transpose(costs)
+    return n_exact, Cost(cpu_s.sum(), wall_s.sum(), peak_gb.max())
+
+
+def races() -> Iterator[Race]:
+    (n_exact, ours), peer_s = search("operon"), None
+    accuracy = f"{n_exact} exact"
+    if PYSR_PYTHON:
+        theirs = json.loads(output_of([*PYSR_PYTHON, "-m", __name__, "pysr"]).splitlines()[-1])
+        peer_s, accuracy = theirs["cpu_s"], f"{accuracy}, against {theirs['exact']}"
+    yield Race("Equation search, ten targets", ours, "PySR", peer_s, 3, accuracy)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=ENGINES)
+    count, total = search(parser.parse_args().engine)
+    print(json.dumps({"exact": count, "cpu_s": total.cpu_s}))

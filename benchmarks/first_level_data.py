@@ -11,7 +11,7 @@ import behaviour
 from behaviour.dots import simulate_runs
 from bids_app import glm, physio
 from bids_app.glm.confounds import cosine_drifts
-from bids_app.glm.settings import MOTION
+from bids_app.series import MOTION
 from bids_app.simulate.body import Physiology
 from bids_app.simulate.protocol import TR_S
 

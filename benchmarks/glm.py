@@ -1,7 +1,6 @@
 """CPU time of four candidate GLMs against four nilearn fits: python -m benchmarks.glm"""
 
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from nilearn.glm.first_level import run_glm
 from threadpoolctl import threadpool_limits
 
 from benchmarks.first_level_data import TR_S, drift_table, made_up_design, mixed_tissue
+from benchmarks.measure import Race, best_of
 from bids_app import glm, physio
 
 # Volumes, voxels, columns in each model, and precision.
@@ -52,21 +52,20 @@ def with_ours(
         fit.contrast("modulator")
 
 
-def best_cpu_s(work: Callable[..., None], *arguments: object, repeats: int = 3) -> float:
-    times_s = []
-    for _ in range(repeats):
-        start_s = time.process_time()
-        work(*arguments)
-        times_s.append(time.process_time() - start_s)
-    return min(times_s)
+def races() -> Iterator[Race]:
+    case = make_case(*CASES[0])
+    ours = {noise: best_of(3, with_ours, *case, noise) for noise in ("ar1", "auto")}
+    peer_s = best_of(2, with_nilearn, *case).cpu_s
+    yield Race("Four GLMs with AR(1) noise", ours["ar1"], "nilearn", peer_s, 20)
+    yield Race("Four GLMs with the default noise model", ours["auto"], "nilearn", peer_s, 8)
 
 
 def main() -> None:
     print("volumes voxels columns type | nilearn s | ar1 s (ratio) | auto s (ratio)")
     for shape in CASES:
         case = make_case(*shape)
-        peer_s = best_cpu_s(with_nilearn, *case, repeats=2)
-        ours_s = [best_cpu_s(with_ours, *case, noise) for noise in ("ar1", "auto")]
+        peer_s = best_of(2, with_nilearn, *case).cpu_s
+        ours_s = [best_of(3, with_ours, *case, noise).cpu_s for noise in ("ar1", "auto")]
         cells = " | ".join(f"{cpu_s:.3f} ({peer_s / cpu_s:.1f}x)" for cpu_s in ours_s)
         print(*shape[:3], shape[3].__name__, f"| {peer_s:.3f} | {cells}", flush=True)
 

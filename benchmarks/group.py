@@ -8,9 +8,7 @@ Times are CPU seconds on one thread.
 """
 
 import argparse
-import resource
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from behaviour.page import write_page
 from behaviour.tables import write_table
 from benchmarks.group_simulation import TASK, ScannedRun, describe_person, make_agent, scan
+from benchmarks.measure import measure
 from bids_app.atlas import Atlas, builtin_atlas
 from bids_app.dataset import names
 from bids_app.dataset.finished import Cohort, Finished
@@ -113,25 +112,27 @@ def link(paths: list[Path]) -> None:
         path.hardlink_to(paths[0])
 
 
+def analyse(folder: Path, people: list[Finished], atlas: Atlas) -> None:
+    settings = GroupSettings()
+    plan = plan_task(TASK, people, Cohort(tuple(people), {}), None, settings)
+    prefix = replace(names.of_group(TASK), folder=folder / names.GROUP_FOLDER)
+    imaging = write_imaging(TASK, people, plan, atlas, settings, 0, prefix, None)
+    sections = imaging_sections(imaging, atlas, settings)
+    write_page(folder / names.GROUP_REPORT, "Group", sections, folder / names.GROUP_FIGURES)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=PAPER.n_participants)
     parser.add_argument("--models", type=int, default=4, choices=(1, 2, 3, 4))
     parser.add_argument("--whole-brain", action="store_true", help="instead of the paper's slab")
     arguments = parser.parse_args()
-    atlas, settings = builtin_atlas(), GroupSettings()
+    atlas = builtin_atlas()
     with tempfile.TemporaryDirectory() as name, threadpool_limits(1):
         folder, slab_mm = Path(name), 1000 if arguments.whole_brain else SLAB_MM
         people = write_study(folder, atlas, arguments.people, arguments.models, slab_mm)
-        start = time.process_time()
-        plan = plan_task(TASK, people, Cohort(tuple(people), {}), None, settings)
-        prefix = replace(names.of_group(TASK), folder=folder / names.GROUP_FOLDER)
-        imaging = write_imaging(TASK, people, plan, atlas, settings, 0, prefix, {})
-        sections = imaging_sections(imaging, atlas, settings)
-        write_page(folder / names.GROUP_REPORT, "Group", sections, folder / names.GROUP_FIGURES)
-        seconds = time.process_time() - start
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(f"{vars(arguments)}: {seconds:.0f} s, peak memory {peak_gb:.2f} GB")
+        _, cost = measure(analyse, folder, people, atlas)
+    print(vars(arguments), cost)
 
 
 if __name__ == "__main__":

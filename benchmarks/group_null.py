@@ -15,8 +15,10 @@ import pandas as pd
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from behaviour.paired import signed_rank_p
 from bids_app.glm.hrf import step_response
-from bids_app.group.comparison import compare_models, signed_rank_p
+from bids_app.glm.smoothing import FWHM_PER_SIGMA
+from bids_app.group.comparison import compare_models
 from bids_app.group.design import group_design
 from bids_app.group.families import Regions
 from bids_app.group.maps import analyse_maps
@@ -27,7 +29,6 @@ from bids_app.group.rsa import controlled_tau, plain_tau
 from bids_app.group.settings import GroupSettings
 from bids_app.simulate.protocol import TR_S
 
-FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 RUNS_FOR_PEOPLE = {8: 2, 20: 4}
 SEMI_AXES_MM = {"LC": (1.3, 1.3, 5.5), "VTA": (3, 4.3, 4.1)}
 MAP_SHAPE = (36, 36, 22)

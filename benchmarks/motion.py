@@ -1,20 +1,16 @@
 """Motion correction: accuracy, speed against `niimath -moco` and `3dvolreg`, and memory.
 
     python -m benchmarks.motion accuracy [--runs N] [--seed S]
-    python -m benchmarks.motion speed [--volumes N]
     python -m benchmarks.motion memory [--volumes N] [--size SIZE]
     python -m benchmarks.motion agreement BOLD... [--save-peer FOLDER]
 
-Peers are found on PATH. Runs are simulated, except for `agreement`. Times are CPU seconds; set
-OMP_NUM_THREADS, OPENBLAS_NUM_THREADS and NUMBA_NUM_THREADS to 1.
+Peers are found on PATH. Runs are simulated, except for `agreement`.
 """
 
 import argparse
-import resource
 import shutil
 import subprocess
 import tempfile
-import time
 import tracemalloc
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,12 +20,14 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import from_matvec
 
+from benchmarks.measure import Race, measure, output_of
+from benchmarks.slabs import register_slab
 from bids_app import preproc
 from bids_app.atlas import builtin_atlas
 from bids_app.nifti import load_image
 from bids_app.preproc.linear import distance_mm, rigid_matrix
 from bids_app.preproc.volume import Volume
-from bids_app.simulate import body, bold, head, phantom, protocol, stills, visit
+from bids_app.simulate import body, bold, head, phantom, protocol, visit
 
 ACTIVATION_PERCENT = 5
 PEERS = {
@@ -66,17 +64,7 @@ def simulated_runs(size: str, n_volumes: int, seed: int, motion_scale: float) ->
             slab, times_s, motion, physiology, change, plan.thermal_snr, rng
         )
         image = nib.Nifti1Image(np.array([volume.T for volume in volumes]).T, slab.affine)
-        anatomy = preproc.prepare_anatomy([stills.acquire_t1w(scans.t1w, rng)], atlas)
-        maps, (first_s, second_s) = (
-            stills.acquire_fieldmap(scans.fieldmap, rng),
-            protocol.FIELDMAP_ECHOES_S,
-        )
-        field = preproc.field_from_phasediff(
-            maps["phasediff"], maps["magnitude1"], second_s - first_s
-        )
-        encoding = preproc.Encoding(slab.direction, slab.readout_s)
-        reference = preproc.choose_reference(image)
-        geometry = preproc.register_run(reference, encoding, anatomy, atlas, field=field)
+        geometry = register_slab(scans, image, atlas, rng)
         yield Run(image, np.linalg.inv([head.rigid(each) for each in motion]), geometry)
 
 
@@ -124,33 +112,18 @@ def accuracy(options: argparse.Namespace) -> None:
             )
 
 
-def child_seconds(command: list[str]) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
-def speed(options: argparse.Namespace) -> None:
-    """Every voxel, from an uncompressed file to another; then the pipeline's own pass."""
-    n_volumes = options.volumes or 200
-    run = next(simulated_runs("paper", n_volumes, options.seed, 1))
+def races() -> Iterator[Race]:
+    """Every voxel of 200 volumes, from one uncompressed file to another."""
     with tempfile.TemporaryDirectory() as folder:
         source = f"{folder}/in.nii"
-        nib.save(run.image, source)
-        start = time.process_time()
-        nib.save(preproc.correct_motion(nib.load(source))[0], f"{folder}/ours.nii")
-        ours = time.process_time() - start
-        print(f"correct_motion: {ours / n_volumes:.4f} s a volume of {run.image.shape[:3]}")
-        start = time.process_time()
-        preproc.correct_run(nib.load(source), run.geometry, Discard())
-        print(f"correct_run: {(time.process_time() - start) / n_volumes:.4f} s a volume")
+        nib.save(next(simulated_runs("paper", 200, 500, 1)).image, source)
+        _, ours = measure(
+            lambda: nib.save(preproc.correct_motion(nib.load(source))[0], f"{folder}/ours.nii")
+        )
         for name, arguments in PEERS.items():
-            if not shutil.which(name):
-                print(f"{name}: skipped, not on PATH")
-                continue
-            seconds = child_seconds([name, *arguments(source, f"{folder}/{name}.nii")])
-            print(f"{name}: {seconds / n_volumes:.4f} s a volume, {seconds / ours:.1f} x ours")
+            program = [name, *arguments(source, f"{folder}/{name}.nii")]
+            peer_s = measure(output_of, program)[1].cpu_s if shutil.which(name) else None
+            yield Race("Motion and resampling, 200 volumes", ours, name, peer_s, 3)
 
 
 class Looped:
@@ -200,7 +173,7 @@ def agreement(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (accuracy, speed, memory, agreement)}
+    commands = {command.__name__: command for command in (accuracy, memory, agreement)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("bold", nargs="*", type=Path)

@@ -85,10 +85,10 @@ def ds210_table(folder: Path) -> pd.DataFrame:
         result = physio.build_physio([recording], physio.Timing(2, int(recording.duration_s / 2)))
         spans, beats = result.bad_spans, result.rates.query("channel == 'cardiac'").per_minute
         rows[name] = {
-            "beats": result.heart_rate_bpm,
+            "beats": result.per_minute("cardiac"),
             "slowest": beats.min(),
             "fastest": beats.max(),
-            "breaths": result.breaths_per_min,
+            "breaths": result.per_minute("respiratory"),
         } | (spans.stop_s - spans.start_s).groupby(spans.reason + "_s").sum().to_dict()
     return pd.DataFrame(rows).T.fillna(0)
 

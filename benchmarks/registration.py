@@ -12,7 +12,6 @@ import argparse
 import os
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,14 +22,14 @@ import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
 
+from benchmarks.measure import ANTSPYX_PYTHON, Cost, Race, measure
+from benchmarks.slabs import measured_field
 from bids_app import preproc
 from bids_app.atlas import Atlas, builtin_atlas
 from bids_app.preproc.linear import pitch
 from bids_app.preproc.volume import Volume, translation
 from bids_app.simulate import head, phantom, protocol, stills, visit
 from bids_app.simulate.scan import Scan
-
-ANTS_PYTHON = os.environ.get("ANTSPYX_PYTHON")
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Person:
     reversed_slab: nib.Nifti1Image
     field: preproc.Field
     anatomy: preproc.Anatomy
-    anatomy_seconds: float
+    anatomy_cost: Cost
 
     @property
     def truth(self) -> Scan:
@@ -95,25 +94,21 @@ def people(options: argparse.Namespace) -> Iterator[Person]:
             shim_hz_per_mm=own.shim_hz_per_mm * options.field_scale,
         )
         scans = visit.plan_visit(own, plan, 1, rng)
-        t1w, maps = stills.acquire_t1w(scans.t1w, rng), stills.acquire_fieldmap(scans.fieldmap, rng)
-        first_s, second_s = protocol.FIELDMAP_ECHOES_S
-        field = preproc.field_from_phasediff(
-            maps["phasediff"], maps["magnitude1"], second_s - first_s
-        )
+        t1w, field = stills.acquire_t1w(scans.t1w, rng), measured_field(scans, rng)
         # The head moves a little between the two directions.
         moved = scans.slabs[0].scanner_to_head @ head.random_rigid(rng, 0.3, 0.3)
         opposite = replace(scans.slabs[0], direction="j", scanner_to_head=moved)
         epis = [stills.acquire_epi(s, rng) for s in (scans.whole_brain, scans.slabs[0], opposite)]
-        start = time.process_time()
-        anatomy = preproc.prepare_anatomy([t1w], atlas)
-        yield Person(atlas, scans, t1w, *epis, field, anatomy, time.process_time() - start)
+        yield Person(
+            atlas, scans, t1w, *epis, field, *measure(preproc.prepare_anatomy, [t1w], atlas)
+        )
 
 
 def ours(person: Person) -> dict[str, dict]:
     pair = [(person.slab, person.encoding), (person.reversed_slab, person.encoding.reversed())]
     fields = {"fieldmap": person.field, "reversed EPIs": preproc.field_from_reversed_epis(pair)}
     t1w = person.errors_mm(person.anatomy.t1w_points, person.truth.head.from_template)
-    return {"T1w": t1w | {"seconds": person.anatomy_seconds}} | {
+    return {"T1w": t1w | {"seconds": person.anatomy_cost.cpu_s}} | {
         f"slab, {name}": person.slab_errors_mm(person.run(person.session(field), field))
         for name, field in fields.items()
     }
@@ -189,7 +184,7 @@ def call_ants(folder: Path, points: np.ndarray) -> dict[str, np.ndarray]:
     np.save(folder / "points.npy", points)
     script = Path(__file__).with_name("registration_ants.py")
     settings = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1", "ANTS_RANDOM_SEED": "1"}
-    subprocess.run([ANTS_PYTHON, script, folder], check=True, env=os.environ | settings)
+    subprocess.run([ANTSPYX_PYTHON, script, folder], check=True, env=os.environ | settings)
     return dict(np.load(folder / "result.npz"))
 
 
@@ -230,6 +225,18 @@ def ants(person: Person) -> dict[str, dict]:
     }
 
 
+def races() -> Iterator[Race]:
+    """The second head, since the first also pays for loading the network."""
+    *_, person = people(argparse.Namespace(size="paper", seed=1000, heads=2, field_scale=1))
+    errors = person.errors_mm(person.anatomy.t1w_points, person.truth.head.from_template)
+    accuracy, peer_s = f"{np.mean(list(errors.values())):.2f} mm at the nuclei", None
+    if ANTSPYX_PYTHON:
+        theirs = ants(person)["antspyx T1w"]
+        peer_s = theirs.pop("seconds")
+        accuracy += f", against {np.mean(list(theirs.values())):.2f}"
+    yield Race("T1w to template", person.anatomy_cost, "antspyx SyN", peer_s, 2, accuracy)
+
+
 def main() -> None:
     commands = {command.__name__: command for command in (ours, routes, faults, ants, transforms)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -239,7 +246,7 @@ def main() -> None:
     parser.add_argument("--size", choices=protocol.SIZES, default="paper")
     parser.add_argument("--field-scale", type=float, default=1)
     options = parser.parse_args()
-    if options.command in ("ants", "transforms") and not ANTS_PYTHON:
+    if options.command in ("ants", "transforms") and not ANTSPYX_PYTHON:
         print("skipped: ANTSPYX_PYTHON is not set")
         return
     tables = []

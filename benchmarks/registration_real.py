@@ -15,7 +15,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from benchmarks.registration import ANTS_PYTHON, run_ants
+from benchmarks.measure import ANTSPYX_PYTHON
+from benchmarks.registration import run_ants
 from bids_app import preproc
 from bids_app.atlas import Atlas, published_atlas
 from bids_app.nifti import load_image
@@ -167,7 +168,7 @@ def labels(data: Path) -> None:
     for t1w, image in labelled_heads(data):
         anatomy, volume = preproc.prepare_anatomy([t1w], atlas), Volume.of(image)
         mapped = {"ours": anatomy.t1w_points(points)}
-        if ANTS_PYTHON:
+        if ANTSPYX_PYTHON:
             mapped["antspyx"] = run_ants(anatomy, atlas, points)["t1w"]
         for name, in_t1w in mapped.items():
             voxels = np.clip(

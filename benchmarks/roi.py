@@ -2,22 +2,21 @@
 
     python -m benchmarks.roi [--tables N] [--write-fixtures]
 
-The peer is `Rscript` on PATH, or $RSCRIPT, with both packages. Times are CPU seconds on one thread.
+The peer is `Rscript` on PATH, or $RSCRIPT, with both packages.
 """
 
 import argparse
 import io
 import os
-import shutil
 import subprocess
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
+from benchmarks.measure import RSCRIPT, Race, best_of
 from bids_app.group import fit_roi_model
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "group" / "fixtures"
@@ -80,20 +79,20 @@ def unbalanced_tables(count: int, most_voxels: int, seed: int) -> pd.DataFrame:
     return pd.concat(tables)
 
 
-def run_peer(rscript: str, program: str, tables: pd.DataFrame) -> pd.DataFrame:
+def run_peer(program: str, tables: pd.DataFrame) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         tables.to_csv(Path(folder, "tables.csv"), index=False)
         Path(folder, "fit.R").write_text(f'tables <- read.csv("tables.csv")\n{program}')
         environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         done = subprocess.run(
-            [rscript, "fit.R"], cwd=folder, env=environment, capture_output=True, check=True
+            [RSCRIPT, "fit.R"], cwd=folder, env=environment, capture_output=True, check=True
         )
     return pd.read_csv(io.BytesIO(done.stdout), sep=r"\s+")
 
 
-def report_agreement(rscript: str, count: int) -> None:
+def report_agreement(count: int) -> None:
     tables = unbalanced_tables(count, most_voxels=200, seed=1)
-    peer = run_peer(rscript, AGREEMENT, tables)
+    peer = run_peer(AGREEMENT, tables)
     rows = []
     for _, table in tables.groupby("case"):
         reml, ml = fit_roi_model(table), fit_roi_model(table, reml=False)
@@ -104,19 +103,12 @@ def report_agreement(rscript: str, count: int) -> None:
     print(error.agg(["median", "max"]).to_string(float_format="{:.1e}".format))
 
 
-def report_speed(rscript: str | None) -> None:
-    for shape in ((20, 4, 1500), (20, 4, 16_772), (200, 4, 16_772)):
-        table = make_table(np.random.default_rng(0), shape, 0.3, 0.2)
-        times = []
-        for _ in range(5):
-            start = time.process_time()
-            fit_roi_model(table)
-            times.append(time.process_time() - start)
-        line = f"{len(table):>10,} rows: ours {min(times):.4f} s"
-        if rscript and len(table) == 120_000:
-            for name, seconds in run_peer(rscript, TIMING, table).iloc[0].items():
-                line += f"; {name} {seconds:.2f} s ({seconds / min(times):.0f}x)"
-        print(line, flush=True)
+def races() -> Iterator[Race]:
+    table = make_table(np.random.default_rng(0), (20, 4, 1500), 0.3, 0.2)
+    ours = best_of(5, fit_roi_model, table)
+    peers = run_peer(TIMING, table).iloc[0] if RSCRIPT else {}
+    for name in ("lme4", "lmerTest"):
+        yield Race("Weighted ROI model, 120,000 rows", ours, name, peers.get(name), 20)
 
 
 def main() -> None:
@@ -124,18 +116,14 @@ def main() -> None:
     parser.add_argument("--tables", type=int, default=200)
     parser.add_argument("--write-fixtures", action="store_true")
     arguments = parser.parse_args()
-    rscript = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
-    if not rscript:
-        print("Rscript was not found: skipping lme4 and lmerTest.")
+    if not RSCRIPT:
+        print("Skipped: Rscript was not found.")
     elif arguments.write_fixtures:
         tables = unbalanced_tables(16, most_voxels=14, seed=0)
         tables.to_csv(FIXTURES / "roi_tables.csv", index=False)
-        run_peer(rscript, AGREEMENT, tables).to_csv(FIXTURES / "roi_lmertest.csv", index=False)
-        return
-    with threadpool_limits(1):
-        report_speed(rscript)
-        if rscript:
-            report_agreement(rscript, arguments.tables)
+        run_peer(AGREEMENT, tables).to_csv(FIXTURES / "roi_lmertest.csv", index=False)
+    else:
+        report_agreement(arguments.tables)
 
 
 if __name__ == "__main__":

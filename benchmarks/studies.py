@@ -7,13 +7,12 @@ Each study's tables are kept under RESULTS, so that a later call adds to the tal
 
 import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.measure import output_of, words
 from bids_app.atlas import NUCLEI
 from bids_app.simulate.responses import VALUE_EFFECTS
 
@@ -28,30 +27,15 @@ PLANTED = pd.Series(
 )
 
 
-def command(name, *arguments):
-    subprocess.run([Path(sys.executable).with_name(name), *map(str, arguments)], check=True)
-
-
 def run_study(kept, true_model, seed, size, people):
     with tempfile.TemporaryDirectory() as scratch:
         bids, out, study = (Path(scratch, name) for name in ("bids", "out", "study.toml"))
         study.write_text("[behaviour.discovery]\nenabled = false\n")
-        command(
-            "voi7t-data",
-            "simulate",
-            bids,
-            "--participants",
-            people,
-            "--size",
-            size,
-            "--true-model",
-            true_model,
-            "--seed",
-            seed,
-        )
+        options = ["--participants", people, "--size", size, "--true-model", true_model]
+        output_of(words("voi7t-data", "simulate", bids, *options, "--seed", seed))
         shutil.rmtree(bids / "sourcedata")
-        command("voi7t", bids, out, "participant", "--atlas", "builtin", "--config", study)
-        command("voi7t", bids, out, "group")
+        output_of(words("voi7t", bids, out, "participant", "--atlas", "builtin", "--config", study))
+        output_of(words("voi7t", bids, out, "group"))
         kept.mkdir(parents=True)
         for table in TABLES:
             shutil.copy(out / "group" / f"task-dots_{table}.tsv", kept / f"{table}.tsv")

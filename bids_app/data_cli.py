@@ -1,4 +1,4 @@
-"""The `voi7t-data` command: simulate a study, or download the published atlas."""
+"""The `voi7t-data` command: simulate a study, plan one, or download the published atlas."""
 
 import argparse
 import logging
@@ -11,7 +11,8 @@ from behaviour.terminal import Parser, at_least, run_command
 from bids_app import atlas
 from bids_app.library_caches import keep_caches_in
 from bids_app.machine import usable_cpus
-from bids_app.simulate.protocol import SIZES
+from bids_app.planning.question import CONTRASTS, Question
+from bids_app.simulate.protocol import BETWEEN_PEOPLE, SIZES, TR_S
 
 log = logging.getLogger(__name__)
 
@@ -23,41 +24,63 @@ def build_parser() -> Parser:
     simulate.set_defaults(command=_simulate)
     add = simulate.add_argument
     add("folder", type=Path, metavar="DIR", help="a new or empty folder")
-    add("--size", choices=SIZES, default="small", help="default: %(default)s")
+    _add_study(simulate, size="small")
     add("--participants", type=at_least(1), metavar="N", help="default: 3, 12 or 20, by size")
-    add(
-        "--runs",
-        type=at_least(1),
-        metavar="N",
-        help="runs per person; default: 2, or 4 at paper size",
-    )
     add("--sessions", type=at_least(1), default=1, metavar="N", help="visits that share the runs")
-    add("--task", choices=("dots", "bandit"), default="dots", help="default: %(default)s")
-    add(
-        "--true-model",
-        default="symbolic",
-        metavar="M",
-        help="the model behind choices and BOLD; `none` plants no value signal (default: symbolic)",
-    )
     add("--effect-scale", type=at_least(0, float), default=1.0, help="multiplies the value effects")
-    add("--seed", type=at_least(0), default=0, metavar="S")
+
+    plan = commands.add_parser("plan", help="estimate the power of a study, by simulation")
+    plan.set_defaults(command=_plan)
+    add = plan.add_argument
+    add(
+        "--effect",
+        type=at_least(0, float),
+        required=True,
+        help="percent signal change per SD of a modulator",
+    )
+    add("--participants", type=at_least(3), nargs="+", default=[12, 20, 30], metavar="N")
+    _add_study(plan, size="paper")
+    add("--minutes", type=at_least(3, float), help="a run's length; default: by size")
+    add("--snr", type=at_least(1, float), help="thermal SNR in the cortex; default: by size")
+    add("--contrast", choices=[*CONTRASTS["dots"], *CONTRASTS["bandit"]], help="voiSum or voi")
+    add(
+        "--between",
+        type=at_least(0, float),
+        default=BETWEEN_PEOPLE,
+        help="people's SD over the effect; default: %(default)s",
+    )
+    add("--models", nargs="+", default=[], metavar="M", help="default: as in voi7t")
+    add("--regions", nargs="+", metavar="R", help="default: the five nuclei")
+    add("--agents", type=at_least(4), default=30, metavar="N", help="simulated people; default: 30")
+    add("--out", type=Path, metavar="DIR", help="also write power.html, .svg and .tsv")
+
     fetch = commands.add_parser("fetch", help="download the published atlas into $VOI7T_DATA")
     fetch.set_defaults(command=_fetch)
     return parser
 
 
+def _add_study(parser: argparse.ArgumentParser, size: str) -> None:
+    add = parser.add_argument
+    add("--size", choices=SIZES, default=size, help="the protocol; default: %(default)s")
+    add("--runs", type=at_least(1), metavar="N", help="per person; default: 2, or 4 at paper size")
+    add("--task", choices=CONTRASTS, default="dots", help="default: %(default)s")
+    add(
+        "--true-model",
+        default="symbolic",
+        metavar="M",
+        help="behind choices and BOLD (default: symbolic); `none` simulates no value signal",
+    )
+    add("--seed", type=at_least(0), default=0, metavar="S")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    return run_command(lambda: arguments.command(arguments))
+    with tempfile.TemporaryDirectory() as caches:
+        keep_caches_in(Path(caches))
+        return run_command(lambda: arguments.command(arguments))
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as caches:
-        keep_caches_in(Path(caches))
-        _write_study(arguments)
-
-
-def _write_study(arguments: argparse.Namespace) -> None:
     from bids_app.simulate.study import Plan, simulate_study
 
     size = SIZES[arguments.size]
@@ -73,6 +96,39 @@ def _write_study(arguments: argparse.Namespace) -> None:
     )
     simulate_study(arguments.folder, plan, atlas.builtin_atlas(), min(usable_cpus(), 4))
     log.info("The simulated study is in %s", arguments.folder)
+
+
+def _plan(arguments: argparse.Namespace) -> None:
+    from behaviour.store import prepare
+    from bids_app.planning import report
+    from bids_app.planning.power import estimate_power
+
+    size = SIZES[arguments.size]
+    protocol = replace(
+        size,
+        n_runs=arguments.runs or size.n_runs,
+        n_volumes=round(60 * arguments.minutes / TR_S) if arguments.minutes else size.n_volumes,
+        thermal_snr=arguments.snr or size.thermal_snr,
+    )
+    question = Question(
+        protocol,
+        arguments.task,
+        arguments.true_model,
+        tuple(arguments.models),
+        arguments.contrast or CONTRASTS[arguments.task][0],
+        arguments.effect,
+        arguments.between,
+        tuple(dict.fromkeys(arguments.regions or atlas.NUCLEI)),
+        tuple(sorted(set(arguments.participants))),
+        arguments.agents,
+        arguments.seed,
+    )
+    if arguments.out:
+        prepare(arguments.out)
+    power = estimate_power(question, atlas.builtin_atlas(), usable_cpus())
+    print(report.as_text(question, power))
+    if arguments.out:
+        log.info("Wrote %s", report.write_report(arguments.out, question, power))
 
 
 def _fetch(arguments: argparse.Namespace) -> None:

@@ -7,6 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+#: The head's movement in each of a series' volumes, under fMRIPrep's column names.
+MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+
 
 class Series(Protocol):
     """Float32, time x voxels: an array, or a file that holds one.

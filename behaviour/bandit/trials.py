@@ -12,6 +12,7 @@ from behaviour.layout import (
     flag_non_numbers,
     in_time_order,
     numbers,
+    with_values,
     words,
 )
 from behaviour.problems import Problem, refuse
@@ -125,7 +126,7 @@ def read_tasks(
 
 def annotate(table: pd.DataFrame, rows: np.ndarray, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """Every row of `table`, with a model's values on the choices and `rpe` on their outcomes."""
-    added = {name: np.full(len(table), np.nan) for name in columns}
     for name, values in columns.items():
-        added[name][feedback_rows(table)[rows] if name == "rpe" else rows] = values
-    return table.assign(**added)
+        at = feedback_rows(table)[rows] if name == "rpe" else rows
+        table = with_values(table, at, {name: values})
+    return table

@@ -88,7 +88,3 @@ def play(
     table = pd.DataFrame(np.hstack(steps).T, columns=columns)
     table = table.astype({"trial": int, "patch": int, "action": int})
     return table.sort_values("trial", kind="stable", ignore_index=True)
-
-
-def seen_in(steps: pd.DataFrame) -> Seen:
-    return Seen(*(steps[name].to_numpy(float) for name in Seen._fields))

@@ -11,7 +11,7 @@ from behaviour.dots.beliefs import (
     DotTask,
     Seen,
 )
-from behaviour.layout import in_time_order, numbers, words
+from behaviour.layout import in_time_order, numbers, with_values, words
 
 
 def read_moves(table: pd.DataFrame) -> pd.DataFrame:
@@ -59,11 +59,8 @@ def read_task(table: pd.DataFrame) -> DotTask:
 
 def annotate(table: pd.DataFrame, rows: np.ndarray, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """Every row of `table`, with a model's values on the samples of two-option trials."""
-    added = {name: np.full(len(table), np.nan) for name in columns}
-    for name, values in columns.items():
-        added[name][rows] = values
     moves = read_moves(table)
     acted = moves[moves.is_sample & (moves.move != TIMED_OUT)]
     action = np.full(len(table), None, object)
     action[acted.row] = ACTION_NAMES[acted.move]
-    return table.assign(**added, action=pd.array(action, dtype="str"))
+    return with_values(table, rows, columns).assign(action=pd.array(action, dtype="str"))

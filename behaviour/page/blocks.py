@@ -11,9 +11,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that needs a human look."""
+    """Something that needs a human look. `places` are the titles of sections to link to."""
 
     text: str
+    places: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure, shown in the page and saved as `<name>.svg`."""
+    """A figure, shown in the page and saved as `<name>.svg`.
+
+    `table` has the numbers that it draws, and is saved beside it; only a picture of an image has
+    none. `columns` describes those that the glossary does not.
+    """
 
     name: str
     figure: "Figure"
     caption: str = ""
+    table: "pd.DataFrame | None" = None
+    columns: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,10 @@ class Section:
     title: str
     blocks: Sequence[Block]
 
+    @property
+    def notices(self) -> list[str]:
+        return [block.text for block in self.blocks if isinstance(block, Notice)]
+
     def within(self, part: str) -> "Section":
         """The section with `part` before its title and figure names, for pages with several."""
         blocks = [
@@ -56,3 +67,18 @@ class Section:
             for block in self.blocks
         ]
         return Section(f"{part}: {self.title}", blocks)
+
+
+def answers_first(answers: Sequence[Section], evidence: Sequence[Section]) -> list[Section]:
+    """The answers, then every notice of the page in one section, then the evidence."""
+    places: dict[str, list[str]] = {text: [] for each in answers for text in each.notices}
+    for section in evidence:
+        for text in section.notices:
+            places.setdefault(text, []).append(section.title)
+    notices: list[Block] = [Notice(text, tuple(titles)) for text, titles in places.items()]
+    bare = [
+        Section(each.title, [block for block in each.blocks if not isinstance(block, Notice)])
+        for each in answers
+    ]
+    look = Section("What needs a look", notices or ["No check raised a doubt."])
+    return [*bare, look, *evidence]

@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 
 from behaviour.atomic import write_text
+from behaviour.glossary import describe
 from behaviour.page.blocks import Plot, Section
+from behaviour.tables import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section], figure_dir: Path) -> None:
-    """Write the page, and each of its figures as an SVG file in `figure_dir`."""
+    """Write the page, and each of its figures as an SVG file and a table in `figure_dir`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("behaviour.page", "."),
         autoescape=True,
@@ -36,7 +38,8 @@ def write_page(path: Path, title: str, sections: Sequence[Section], figure_dir: 
         "saved": lambda plot: _save(plot, figure_dir),
     }
     template = environment.get_template("page.html")
-    write_text(path, template.render(title=title, sections=[s for s in sections if s.blocks]))
+    shown = [section for section in sections if section.blocks]
+    write_text(path, template.render(title=title, sections=shown, titles=[s.title for s in shown]))
 
 
 def _save(plot: Plot, figure_dir: Path) -> str:
@@ -47,7 +50,11 @@ def _save(plot: Plot, figure_dir: Path) -> str:
     with matplotlib.rc_context({"svg.hashsalt": "voi7t"}):
         plot.figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None})
     svg = buffer.getvalue()
-    write_text(figure_dir / f"{re.sub(r'[^A-Za-z0-9_-]', '', plot.name)}.svg", svg)
+    path = figure_dir / f"{re.sub(r'[^A-Za-z0-9_-]', '', plot.name)}.svg"
+    write_text(path, svg)
+    if plot.table is not None:
+        columns = {**describe(plot.table), **plot.columns}
+        write_table(path.with_suffix(".tsv"), plot.table, columns, Figure=plot.caption)
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 

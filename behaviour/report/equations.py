@@ -1,18 +1,21 @@
-"""A discovery's report, and the paper's equations beside the networks (Extended Data Fig. 6)."""
+"""A discovery's report."""
 
 import numpy as np
 import pandas as pd
 
 from behaviour.comparison import by_person, compare
 from behaviour.page import Block, Notice, Plot, Section, Table
-from behaviour.report.canvas import SELECT_COLOUR, STAY_COLOUR, SWITCH_COLOUR, panels, strips
-from behaviour.report.fitted import Fitted
+from behaviour.report.canvas import SELECT_COLOUR, STAY_COLOUR, panels
 from behaviour.report.person import fit_warnings
 from behaviour.report.report import Report
 from behaviour.results import Results, with_subject
 from behaviour.symbolic.discovery import NAME, Discovery
 
-_VISITS = {"first": 1, "later": 0}
+_CELL_COLUMNS = {
+    "weight": "The sum of p(1 - p) over the cell's visits.",
+    "value": "The mean network's value.",
+    "equation": "The chosen equation's value.",
+}
 
 
 def discovery_report(discovery: Discovery, results: Results) -> Report:
@@ -44,7 +47,10 @@ def discovery_report(discovery: Discovery, results: Results) -> Report:
     else:
         notes = ("Nobody was kept from the discovery, so its formula has no held-out score.",)
         blocks.append(Notice(notes[0]))
-    return Report([Section("Discovered equations", blocks)], tables, notes, discovery.study_file)
+    chosen = equations[equations.chosen]
+    finding = "The networks distil into: " + "; ".join(chosen.part + " = " + chosen.equation) + "."
+    section = Section("Discovered equations", blocks)
+    return Report([section], tables, notes, discovery.study_file, (finding,))
 
 
 def _fronts(equations: pd.DataFrame) -> Plot:
@@ -57,22 +63,22 @@ def _fronts(equations: pd.DataFrame) -> Plot:
         colours = np.select([own.chosen, own.tied], [SELECT_COLOUR, STAY_COLOUR], "0.7")
         upper.scatter(own.nodes, 1 - own.r_squared, 8 + 30 * own.chosen, colours, zorder=3)
         lower.scatter(own.nodes, own.excess_nats, 8 + 30 * own.chosen, colours)
-        upper.set(
-            title=part, yscale="log", ylim=(min(0.05, 0.5 - 0.5 * own.r_squared.max()) + 1e-9, 2)
-        )
+        least = np.floor(np.log10(np.clip(1 - own.r_squared.max(), 1e-9, 0.1)))
+        upper.set(title=part, yscale="log", ylim=(10**least, 2))
         upper.minorticks_off()
         lower.set_yscale("symlog", linthresh=10)
         lower.set_yticks([0, 10, 100, 1000, 10_000])
         lower.set_ylim(-10, 2 * max(own.excess_nats[np.isfinite(own.excess_nats)].max(), 10))
         for panel in upper, lower:
             panel.yaxis.set_major_formatter("{x:g}")
+        lower.xaxis.get_major_locator().set_params(integer=True)
         lower.set_xlabel("Nodes")
     axes[0, 0].set_ylabel("Network unexplained")
     axes[1, 0].set_ylabel("Excess nats")
     caption = (
         "Fit to the mean network (above) and to the choices (below). Pink is chosen; blue is tied."
     )
-    return Plot("paretoFronts", figure, caption)
+    return Plot("paretoFronts", figure, caption, equations)
 
 
 def _surfaces(discovery: Discovery) -> Plot:
@@ -83,48 +89,7 @@ def _surfaces(discovery: Discovery) -> Plot:
         panel.axline((cells.value.mean(),) * 2, slope=1, color="0.6", lw=0.8)
         panel.set(title=part.key, xlabel="Mean network")
     axes[0, 0].set_ylabel("Chosen equation")
-    return Plot("equationFits", figure, "Each visited cell of the grid; its area is its weight.")
-
-
-def symbolic_beside_network(fitted: Fitted) -> list[Plot]:
-    network, symbolic = (
-        with_subject(fitted.results.trialwise[name]).reset_index(drop=True)
-        for name in ("ann", "symbolic")
-    )
-    correlations = {}
-    for action in ("stay", "switch"):
-        for visit, flag in _VISITS.items():
-            rows = network.first_visit == flag
-            pairs = pd.DataFrame({"a": network[f"voi_{action}"], "b": symbolic[f"voi_{action}"]})[
-                rows
-            ]
-            people = pairs.groupby(network.subject).corr().b
-            correlations[f"{action}, {visit}"] = people.iloc[::2]
-    figure, axes = panels(1, 2, (4.6, 3.0))
-    strips(axes[0, 0], list(correlations.values()), list(correlations))
-    axes[0, 0].set_xlabel("Correlation with the network")
-    estimates = (
-        pd.DataFrame(fitted.values["symbolic"].values()).filter(regex=r"^b\d").sort_index(axis=1)
-    )
-    strips(axes[0, 1], list(estimates.to_numpy().T), list(estimates))
-    axes[0, 1].set_xscale("symlog")
-    axes[0, 1].xaxis.set_major_formatter("{x:g}")
-    axes[0, 1].set_xlabel("Estimate")
-    caption = "The paper's equations for each person: agreement with their network, and parameters."
-    return [Plot("symbolicAgreement", figure, caption), _example(network, symbolic)]
-
-
-def _example(network: pd.DataFrame, symbolic: pd.DataFrame) -> Plot:
-    who = network.subject.iloc[0]
-    figure, axes = panels(1, 2, (3.4, 2.9))
-    for (visit, flag), panel in zip(_VISITS.items(), axes[0], strict=True):
-        rows = np.flatnonzero((network.subject == who) & (network.first_visit == flag))
-        rows = rows[:: len(rows) // 300 + 1]
-        for column, colour in (("voi_stay", STAY_COLOUR), ("voi_switch", SWITCH_COLOUR)):
-            panel.plot(
-                network[column].iloc[rows], symbolic[column].iloc[rows], ".", color=colour, ms=3
-            )
-        panel.axline((0.3, 0.3), slope=1, color="0.6", lw=0.8)
-        panel.set(title=f"{visit} visits", xlabel="Network", ylabel="Symbolic")
-    caption = f"Values of staying (dark) and of switching (light) for person {who}."
-    return Plot("symbolicExample", figure, caption)
+    by_part = {part.key: cells for part, cells in discovery.surfaces.items()}
+    table = pd.concat(by_part, names=["part"]).reset_index(0)
+    caption = "Each visited cell of the grid; its area is its weight."
+    return Plot("equationFits", figure, caption, table, _CELL_COLUMNS)

@@ -4,26 +4,20 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from behaviour.bandit.learner import KalmanLearner
-from behaviour.comparison import (
-    MIN_PEOPLE_FOR_TESTS,
-    by_person,
-    compare,
-    compare_groups,
-    compare_pairs,
-)
 from behaviour.dots.features import FEATURES, leave_one_feature_out
-from behaviour.page import Block, Notice, Plot, Section, Table
-from behaviour.problems import refuse
+from behaviour.page import Notice, Plot, Section, Table
 from behaviour.report import surfaces
+from behaviour.report.agreement import symbolic_beside_network
 from behaviour.report.canvas import intervals, panels, strips
-from behaviour.report.equations import discovery_report, symbolic_beside_network
+from behaviour.report.comparison import comparison_report, group_differences
+from behaviour.report.equations import discovery_report
 from behaviour.report.fitted import Fitted
-from behaviour.report.person import fit_warnings
 from behaviour.report.predictions import predictive_checks
+from behaviour.report.regressions import regression_report
 from behaviour.report.report import Report
-from behaviour.report.sampling import optimal_report, regression_report
+from behaviour.report.sampling import optimal_report
 from behaviour.results import Results
-from behaviour.settings import BehaviourSettings
+from behaviour.settings import FEWEST_FOR_A_TEST, BehaviourSettings
 from behaviour.symbolic.discovery import TooFewStates, discover
 
 
@@ -37,57 +31,11 @@ def group_report(
     """Everything that the fitted models and the number of people allow."""
     settings = settings or BehaviourSettings()
     fitted = Fitted(results, settings)
-    report = _comparison(results) + _group_differences(results, settings, participants)
+    report = comparison_report(results) + group_differences(results, settings, participants)
     if results.networks and settings.discovery.enabled:
         report += _discovery(fitted, seed, n_jobs)
     report += _dots(fitted, seed, n_jobs) if results.paradigm == "dots" else _probits(fitted)
     return report + predictive_checks(fitted, seed)
-
-
-def _comparison(results: Results) -> Report:
-    table, losses = compare(results.fits), by_person(results.fits, "cv_loss")
-    baseline, n_people = table.baseline[0], table.n_subjects[0]
-    notes = []
-    if n_people < len(losses):
-        notes.append(
-            f"Only {n_people} of {len(losses)} people have a held-out loss for every model."
-        )
-    if n_people < MIN_PEOPLE_FOR_TESTS:
-        notes.append(
-            f"With fewer than {MIN_PEOPLE_FOR_TESTS} people, behaviour is described and not tested."
-        )
-    figure, axes = panels(1, 1, (7.0, 1.0 + 0.4 * len(table)))
-    strips(axes[0, 0], [losses[model] - losses[baseline] for model in losses], list(losses))
-    axes[0, 0].axvline(0, color="0.6", lw=0.8)
-    axes[0, 0].set_xlabel(f"Held-out loss relative to {baseline} (nats per choice)")
-    pairs = compare_pairs(results.fits)
-    blocks: list[Block] = [
-        *map(Notice, notes),
-        Plot("behaviourComparison", figure, "Each dot is a person; further left is better."),
-        Table(table, "pxp is the protected exceedance probability."),
-        *[Table(pairs, "Every pair of models; p values are uncorrected.")] * (len(table) > 2),
-        *fit_warnings(results),
-    ]
-    tables = {"behaviour": table} | ({"pairs": pairs} if len(pairs) else {})
-    return Report([Section("Which model explains the choices", blocks)], tables, tuple(notes))
-
-
-def _group_differences(
-    results: Results, settings: BehaviourSettings, participants: pd.DataFrame | None
-) -> Report:
-    if not settings.groups:
-        return Report()
-    if participants is None:
-        raise refuse("[behaviour] groups is set, but there is no participants.tsv.", "Provide it.")
-    table = pd.concat(
-        compare_groups(results.parameters, participants, name) for name in settings.groups
-    )
-    caption = (
-        f"Kruskal-Wallis tests, which need {MIN_PEOPLE_FOR_TESTS} or more people in each group."
-    )
-    return Report(
-        [Section("Differences between groups", [Table(table, caption)])], {"groups": table}
-    )
 
 
 def _discovery(fitted: Fitted, seed: int, n_jobs: int) -> Report:
@@ -119,7 +67,7 @@ def _dots(fitted: Fitted, seed: int, n_jobs: int) -> Report:
     if fitted.settings.feature_selection:
         report += _features(fitted, seed, n_jobs)
     report += optimal_report(fitted.settings.optimal, seed, fitted)
-    if len(fitted.tasks) >= MIN_PEOPLE_FOR_TESTS:
+    if len(fitted.tasks) >= FEWEST_FOR_A_TEST:
         report += regression_report(fitted, shown)
     return report
 
@@ -131,8 +79,8 @@ def _features(fitted: Fitted, seed: int, n_jobs: int) -> Report:
     intervals(axes[0, 0], rises.mean(), rises.sem(), len(rises))
     strips(axes[0, 0], list(rises.to_numpy().T), FEATURES)
     axes[0, 0].set_xlabel("Rise in held-out loss without the feature (nats per choice)")
-    plot = Plot("featureSelection", figure, "Each person, and the mean's 95% interval.")
     table = rises.reset_index().melt("subject", var_name="feature", value_name="loss_increase")
+    plot = Plot("featureSelection", figure, "Each person, and the mean's 95% interval.", table)
     return Report([Section("Which inputs the network needs", [plot])], {"features": table})
 
 

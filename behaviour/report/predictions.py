@@ -35,9 +35,11 @@ def _replays(fitted: Fitted, seed: int) -> Report:
             parts[name, who] = replay(fitted.tasks[who], policy, rng)
     trials = pd.concat(parts, names=["agent", "subject", "trial"])
     figure, axes = panels(1, len(_MEASURES), (3.5, 2.6))
+    bins = []
     for (measure, (label, edges)), panel in zip(_MEASURES.items(), axes[0], strict=True):
         for agent, values in trials[measure].groupby("agent", sort=False):
             share = np.histogram(values.clip(upper=edges[-1]), edges)[0] / len(values)
+            bins += [(agent, measure, *each) for each in zip(edges, share, strict=False)]
             if agent == _OBSERVED:
                 panel.stairs(share, edges, fill=True, color="0.85", label=agent)
             else:
@@ -51,6 +53,8 @@ def _replays(fitted: Fitted, seed: int) -> Report:
             "predictiveChecks",
             figure,
             "Each fitted model played its person's trials from the start.",
+            pd.DataFrame(bins, columns=["agent", "measure", "bin", "share"]),
+            {"measure": "What was counted in each trial.", "bin": "The bin's lower edge."},
         ),
         Table(means.groupby("agent", sort=False).mean().reset_index(), "Means over trials."),
     ]
@@ -66,9 +70,12 @@ def _switch_rates(fitted: Fitted) -> Report:
         rates[name] = 1 - np.exp(np.concatenate([log_softmax(each)[0] for each in logits]))
     curves = pd.DataFrame(rates)[position > 1].groupby(position[position > 1]).mean()
     figure, axes = panels(1, 1, (7.5, 3.2))
+    table = (
+        curves.rename_axis(index="trial", columns="agent").stack().reset_index(name="probability")
+    )
     axes[0, 0].plot(curves.pop(_OBSERVED), "ko", label=_OBSERVED, zorder=3)
     axes[0, 0].plot(curves, label=list(curves))
     axes[0, 0].set(xlabel="Choice in the block", ylabel="Probability of changing arm")
     figure.legend(loc="outside right center", frameon=False)
     caption = "Changes of arm, and each model's prediction from the choices and rewards before."
-    return Report([Section(_TITLE, [Plot("predictiveChecks", figure, caption)])])
+    return Report([Section(_TITLE, [Plot("predictiveChecks", figure, caption, table)])])

@@ -10,12 +10,13 @@ from behaviour.page import Section
 
 @dataclass(frozen=True)
 class Report:
-    """`study_file` is TOML that holds a discovered formula."""
+    """`study_file` is TOML that holds a discovered formula, and `findings` open the page."""
 
     sections: Sequence[Section] = ()
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     study_file: str | None = None
+    findings: tuple[str, ...] = ()
 
     def __add__(self, other: "Report") -> "Report":
         return Report(
@@ -23,4 +24,5 @@ class Report:
             {**self.tables, **other.tables},
             self.notes + other.notes,
             self.study_file or other.study_file,
+            self.findings + other.findings,
         )

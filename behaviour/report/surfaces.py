@@ -1,9 +1,10 @@
 """Pictures of VoI functions: the paper's Figs. 4 and 5c and Extended Data Figs. 1 and 5."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import softmax
 
@@ -11,6 +12,7 @@ from behaviour.dots.beliefs import DotTask, Seen
 from behaviour.page import Plot
 from behaviour.report.canvas import SELECT_COLOUR, STAY_COLOUR, SWITCH_COLOUR, panels
 from behaviour.report.fitted import Fitted, count_state
+from behaviour.task import Beliefs
 from behaviour.voi.formula import built_in
 
 _ACTIONS = ("stay", "switch")
@@ -28,38 +30,54 @@ def count_grid(size: int) -> tuple[np.ndarray, ...]:
     return np.meshgrid(*[np.linspace(10, 70, size)] * 2)
 
 
+def surface_table(counts: Sequence[np.ndarray], voi: Mapping[str, Any]) -> pd.DataFrame:
+    """`voi` has each model's values of staying and of switching at the counts."""
+    columns = ["n_attended", "n_unattended", "voi_stay", "voi_switch"]
+    tables = {
+        name: pd.DataFrame(np.reshape([*counts, *both], (4, -1)).T, columns=columns)
+        for name, both in voi.items()
+    }
+    return pd.concat(tables, names=["model"]).reset_index(0)
+
+
+def _mean_voi(fitted: Fitted, *counts: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: fitted.mean_voi(name, count_state(*counts)) for name in fitted.voi_models}
+
+
 def heat_maps(fitted: Fitted) -> Plot:
-    counts, names = count_grid(25), fitted.voi_models
-    figure, axes = panels(2, len(names), (2.7, 2.2), sharex=True, sharey=True)
-    for name, column in zip(names, axes.T, strict=True):
-        surfaces = fitted.mean_voi(name, count_state(*counts))
+    counts = count_grid(25)
+    voi = _mean_voi(fitted, *counts)
+    figure, axes = panels(2, len(voi), (2.7, 2.2), sharex=True, sharey=True)
+    for (name, surfaces), column in zip(voi.items(), axes.T, strict=True):
         for action, surface, panel in zip(_ACTIONS, surfaces, column, strict=True):
             image = panel.imshow(surface, origin="lower", extent=(10, 70, 10, 70), cmap="YlGnBu")
             figure.colorbar(image, shrink=0.8).ax.tick_params(labelsize=7)
             panel.set_title(f"{name}: {action}", size=10)
     figure.supxlabel("Attended dots", size=10)
     figure.supylabel("Unattended dots", size=10)
-    return Plot("voiMaps", figure, "The values of staying and of switching, on later visits.")
+    caption = "The values of staying and of switching, on later visits."
+    return Plot("voiMaps", figure, caption, surface_table(counts, voi))
 
 
 def reliefs(fitted: Fitted) -> Plot:
-    counts, names = count_grid(9), fitted.voi_models
-    figure, axes = relief_panels(1, len(names))
-    for name, panel in zip(names, axes[0], strict=True):
-        draw_relief(panel, name, counts, fitted.mean_voi(name, count_state(*counts)))
-    return Plot("voiSurfaces", figure, "Mean values of staying (dark) and of switching (light).")
+    counts = count_grid(9)
+    caption = "Mean values of staying (dark) and of switching (light)."
+    return relief_plot("voiSurfaces", caption, counts, _mean_voi(fitted, *counts))
 
 
-def draw_relief(
-    panel: Any, title: str, counts: Sequence[np.ndarray], voi: Iterable[np.ndarray]
-) -> None:
-    for surface, colour in zip(voi, _COLOURS, strict=True):
-        panel.plot_surface(*counts, surface, color=colour, alpha=0.8)
-    panel.set_title(title, size=10)
+def relief_plot(
+    name: str, caption: str, counts: Sequence[np.ndarray], voi: Mapping[str, Any]
+) -> Plot:
+    figure, axes = _relief_panels(len(voi))
+    for (model, both), panel in zip(voi.items(), axes[0], strict=True):
+        for surface, colour in zip(both, _COLOURS, strict=True):
+            panel.plot_surface(*counts, surface, color=colour, alpha=0.8)
+        panel.set_title(model, size=10)
+    return Plot(name, figure, caption, surface_table(counts, voi))
 
 
-def relief_panels(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
-    figure, axes = panels(rows, columns, (2.9, 2.8), subplot_kw={"projection": "3d"})
+def _relief_panels(columns: int) -> tuple[Figure, np.ndarray]:
+    figure, axes = panels(1, columns, (2.9, 2.8), subplot_kw={"projection": "3d"})
     for panel in axes.flat:
         panel.set_box_aspect(None, zoom=0.82)
         panel.locator_params(axis="z", nbins=3)
@@ -70,10 +88,12 @@ def relief_panels(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
 
 
 def vector_fields(fitted: Fitted) -> Plot:
-    (attended, unattended), names = count_grid(7), fitted.voi_models
-    figure, axes = panels(1, len(names))
-    for name, panel in zip(names, axes[0], strict=True):
-        now, after = (fitted.mean_voi(name, count_state(attended + k, unattended)) for k in (0, 3))
+    attended, unattended = count_grid(7)
+    counts = np.array([attended, attended + 3]), np.array([unattended] * 2)
+    voi = _mean_voi(fitted, *counts)
+    figure, axes = panels(1, len(voi))
+    for (name, both), panel in zip(voi.items(), axes[0], strict=True):
+        now, after = both.swapaxes(0, 1)
         arrows = panel.quiver(
             *now, *(after - now), attended - unattended,
             angles="xy", scale_units="xy", scale=1, cmap="coolwarm", width=0.008,
@@ -81,14 +101,14 @@ def vector_fields(fitted: Fitted) -> Plot:
         panel.set(title=name, xlabel="Value of staying")
     axes[0, 0].set_ylabel("Value of switching")
     figure.colorbar(arrows, label="Attended − unattended dots")
-    return Plot("voiUpdates", figure, "How three more dots in the attended patch move both values.")
+    caption = "How three more dots in the attended patch move both values."
+    return Plot("voiUpdates", figure, caption, surface_table(counts, voi))
 
 
 def evidence_weights(fitted: Fitted) -> Plot:
     counts, names = count_grid(13), fitted.voi_models
     design = np.array([(each.ravel() - each.mean()) / each.std() for each in counts])
-    values = np.array([fitted.mean_voi(name, count_state(*counts)) for name in names])
-    values = values.reshape(len(names), 2, -1)
+    values = np.reshape(list(_mean_voi(fitted, *counts).values()), (len(names), 2, -1))
     # The two counts are orthogonal on the grid, so standardised weights are correlations.
     weights = values @ design.T / design.shape[1] / (values.std(axis=2, keepdims=True) + 1e-12)
     figure, axes = panels(1, 2, (3.6, 2.6), sharey=True)
@@ -99,7 +119,11 @@ def evidence_weights(fitted: Fitted) -> Plot:
         panel.set_title(f"Value of {action}ing", size=10)
     axes[0, 0].set_ylabel("|Standardised weight|")
     figure.legend(handles=panel.lines, loc="outside right center", frameon=False)
-    return Plot("evidenceWeights", figure, "How much each value depends on each patch's count.")
+    rows = pd.MultiIndex.from_product([names, _ACTIONS], names=["model", "action"])
+    table = pd.DataFrame(weights.reshape(-1, 2), rows, ["attended", "unattended"]).reset_index()
+    columns = {name: f"The standardised weight of the {name} count." for name in table.columns[2:]}
+    caption = "How much each value depends on each patch's count."
+    return Plot("evidenceWeights", figure, caption, table, columns)
 
 
 def sensitivity(fitted: Fitted) -> Plot:
@@ -107,22 +131,20 @@ def sensitivity(fitted: Fitted) -> Plot:
     model, counts = built_in("symbolic"), count_grid(7)
     people = list(fitted.values["symbolic"].values())
     median = {name: float(np.median([each[name] for each in people])) for name in people[0]}
-    figure, axes = relief_panels(1, 4)
+    figure, axes = _relief_panels(len(_MEANINGS))
+    state, voi = count_state(*counts), {}
     for (name, meaning), panel in zip(_MEANINGS.items(), axes[0], strict=True):
-        centre, value = median[f"{name}_later"], model.stay if name < "b3" else model.switch
-        levels = (
-            centre + np.array([-0.3, 0, 0.3])
-            if name in ("b1", "b3")
-            else centre * np.array([0.3, 1, 3])
-        )
+        centre, is_offset = median[f"{name}_later"], name in ("b1", "b3")
+        levels = centre + np.array([-0.3, 0, 0.3]) if is_offset else centre * np.array([0.3, 1, 3])
         for level, colour in zip(levels, ("#b7dfc0", SWITCH_COLOUR, STAY_COLOUR), strict=True):
-            surface = value(median | {f"{name}_later": level}, count_state(*counts))
-            panel.plot_surface(*counts, surface, color=colour, alpha=0.7)
+            both = model.voi(median | {f"{name}_later": level}, Beliefs(state, state))
+            voi[f"symbolic, {name} = {level:.3g}"] = both
+            panel.plot_surface(*counts, both[name in ("b3", "b4")], color=colour, alpha=0.7)
         panel.set_title(f"{meaning}\n{name} = {', '.join(f'{x:.2g}' for x in levels)}", size=9)
     caption = (
         "The symbolic model on later visits, at three values of each parameter (light to dark)."
     )
-    return Plot("symbolicSensitivity", figure, caption)
+    return Plot("symbolicSensitivity", figure, caption, surface_table(counts, voi))
 
 
 def softmax_competition(fitted: Fitted, name: str) -> Plot:
@@ -134,9 +156,12 @@ def softmax_competition(fitted: Fitted, name: str) -> Plot:
     figure, axes = panels(1, 1, (5.5, 2.8))
     labels = "stay", "switch", "select attended", "select other"
     colours = STAY_COLOUR, SWITCH_COLOUR, SELECT_COLOUR, "grey"
-    for probability, label, colour in zip(np.mean(each, axis=0), labels, colours, strict=True):
-        axes[0, 0].plot(added, probability, label=label, color=colour)
+    curves = pd.DataFrame(np.mean(each, axis=0).T, pd.Index(added, name="extra_red"), labels)
+    for label, colour in zip(labels, colours, strict=True):
+        axes[0, 0].plot(curves[label], label=label, color=colour)
     axes[0, 0].set(xlabel="Extra red dots in the attended patch", ylabel="Probability")
     figure.legend(loc="outside right center", frameon=False)
     caption = f"The {name} model with 40 dots seen in each patch: VoI is fixed, yet sampling falls."
-    return Plot("softmaxCompetition", figure, caption)
+    table = curves.rename_axis(columns="action").stack().reset_index(name="probability")
+    columns = {"extra_red": "Red dots beyond the other patch's 20.", "action": "What is chosen."}
+    return Plot("softmaxCompetition", figure, caption, table, columns)

@@ -8,18 +8,17 @@ from behaviour.page import Block, Plot, Section, Table
 from behaviour.report.canvas import STAY_COLOUR, SWITCH_COLOUR, panels, strips
 from behaviour.report.fitted import count_state
 from behaviour.report.report import Report
-from behaviour.report.surfaces import count_grid, draw_relief, relief_panels
+from behaviour.report.surfaces import count_grid, relief_plot
 from behaviour.task import Beliefs
 
 _COLUMNS = 4
 
 
 def function_report(recovered: pd.DataFrame) -> Report:
-    shapes, axes = relief_panels(1, len(GENERATING_FUNCTIONS))
     counts = count_grid(9)
-    for name, panel in zip(GENERATING_FUNCTIONS, axes[0], strict=True):
-        agent, values = draw_agent(name, np.random.default_rng(0))
-        draw_relief(panel, name, counts, agent.voi(values, Beliefs(*[count_state(*counts)] * 2)))
+    agents = {name: draw_agent(name, np.random.default_rng(0)) for name in GENERATING_FUNCTIONS}
+    beliefs = Beliefs(*[count_state(*counts)] * 2)
+    truth = {name: agent.voi(values, beliefs) for name, (agent, values) in agents.items()}
     figure, axes = panels(1, recovered.n_choices.nunique(), (3.4, 2.4), sharex=True)
     for (size, own), panel in zip(recovered.groupby("n_choices"), axes[0], strict=True):
         by_function = dict(list(own.groupby("function", sort=False).r))
@@ -27,8 +26,13 @@ def function_report(recovered: pd.DataFrame) -> Report:
         panel.set(title=f"{size:,} choices", xlabel="Correlation with the truth")
     medians = recovered.groupby(["function", "n_choices"])[["r", "slope"]].median().reset_index()
     blocks: list[Block] = [
-        Plot("generatingFunctions", shapes, "The true values of staying (dark) and of switching."),
-        Plot("functionRecovery", figure, "Each dot is a simulated person's network."),
+        relief_plot(
+            "generatingFunctions",
+            "The true values of staying (dark) and of switching.",
+            counts,
+            truth,
+        ),
+        Plot("functionRecovery", figure, "Each dot is a simulated person's network.", recovered),
         Table(medians, "Medians over visited states, with staying and switching centred apart."),
     ]
     return Report([Section("Function recovery", blocks)], {"functionRecovery": recovered})
@@ -50,7 +54,7 @@ def model_report(winners: pd.DataFrame, parameters: pd.DataFrame) -> Report:
         panel.set_title(f"{model}: {name}", size=8)
     figure.supxlabel("True value", size=10)
     figure.supylabel("Estimate", size=10)
-    plot = Plot("parameterRecovery", figure, "Light dots were marked as unidentified.")
+    plot = Plot("parameterRecovery", figure, "Light dots were marked as unidentified.", parameters)
     sections = [
         Section("Model recovery", [Table(confusion.reset_index(), caption)]),
         Section("Parameter recovery", [plot]),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import sympy
+from joblib import Parallel, delayed
 
 from behaviour.fitting import fit, read_tasks
 from behaviour.problems import InputError, Problem, refuse
@@ -60,7 +61,7 @@ def discover(
     order = np.random.default_rng(seed).permutation(sorted(people)).tolist()
     held_out = order[: int(settings.discovery.held_out_share * len(order))]
     seen = [person for name, person in people.items() if name not in held_out]
-    formula, equations, surfaces = find_formula(seen, settings.discovery, seed)
+    formula, equations, surfaces = find_formula(seen, settings.discovery, seed, n_jobs)
     model = Formula(NAME, formula)
     refit = fit(results.trialwise["ann"], [model], settings=settings, seed=seed, n_jobs=n_jobs)
     # For the others, the form itself has seen every fold.
@@ -80,31 +81,35 @@ def fitted_people(results: Results, settings: BehaviourSettings) -> dict[str, Pe
 
 
 def find_formula(
-    people: Sequence[Person], settings: DiscoverySettings, seed: int
+    people: Sequence[Person], settings: DiscoverySettings, seed: int, n_jobs: int = 1
 ) -> tuple[FormulaSettings, pd.DataFrame, dict[Part, pd.DataFrame]]:
     """The formula; every shortlisted equation's scores; and the surfaces that were searched."""
-    chosen, tables, surfaces = {}, {}, {}
-    for part in parts_of(people[0].task):
-        surface = mean_surface(people, part)
-        if len(surface) < 3:
-            continue
-        trials = [Trial(person, part) for person in people]
-        chosen[part], tables[part.key] = search_part(surface, trials, settings, seed)
-        surfaces[part] = surface.assign(equation=chosen[part].predict(surface))
-    if not chosen:
+    surfaces = {part: mean_surface(people, part) for part in parts_of(people[0].task)}
+    surfaces = {part: surface for part, surface in surfaces.items() if len(surface) >= 3}
+    if not surfaces:
         raise TooFewStates(Problem("The choices visit too few states.", "Give more choices."))
+    work = (delayed(search_part)(people, *each, settings, seed) for each in surfaces.items())
+    chosen, tables = {}, {}
+    for part, (equation, table) in zip(surfaces, Parallel(n_jobs)(work), strict=True):
+        chosen[part], tables[part.key] = equation, table
+        surfaces[part] = surfaces[part].assign(equation=equation.predict(surfaces[part]))
     equations = pd.concat(tables, names=["part"]).reset_index(0).reset_index(drop=True)
     return _as_formula(chosen, people[0].task.voi_scale), equations, surfaces
 
 
 def search_part(
-    surface: pd.DataFrame, trials: Sequence[Trial], settings: DiscoverySettings, seed: int
+    people: Sequence[Person],
+    part: Part,
+    surface: pd.DataFrame,
+    settings: DiscoverySettings,
+    seed: int,
 ) -> tuple[Equation, pd.DataFrame]:
     """The chosen equation for one part of the formula, and the table of its rivals."""
     x, y, weights = surface[COUNTS], surface.value, surface.weight
     found = find_equation(
         x, y, seed, weights=weights, engine=settings.engine, effort=settings.effort
     )
+    trials = [Trial(person, part) for person in people]
     nats_per_mse = 0.5 * weights.sum() * np.mean([each.gain for each in trials]) ** 2
     contest = Contest(Pool.of(x, y, weights), trials, nats_per_mse, settings.max_nodes)
     return contest.run(found.candidates)

@@ -79,9 +79,8 @@ class Pool:
         inflation = np.diag(np.linalg.inv(unit @ unit.T + 1e-10 * np.eye(len(unit))))
         signs = np.sign(constants).astype(int).tolist()
         repeats = np.flatnonzero(inflation > _REPEAT_INFLATION)
-        if (
-            repeats.size
-        ):  # such a constant can go to ±1 at no cost, and nothing else is worth trying
+        # Such a constant can go to ±1 at no cost, and nothing else is worth trying.
+        if repeats.size:
             yield from (equation.filled({index: signs[index]}) for index in repeats[:2].tolist())
             return
         for index, value in enumerate(constants):

@@ -88,8 +88,7 @@ def mean_surface(people: Sequence[Person], part: Part) -> pd.DataFrame:
 
 def _visits(person: Person, part: Part) -> pd.DataFrame:
     state = person.state(part)
-    p = np.exp(log_softmax(person.logits))[part.options][
-        : len(state.first_visit), person.rows(part)
-    ]
+    probability = np.exp(log_softmax(person.logits[:, person.rows(part)]))
+    p = probability[part.options][: len(state.first_visit)]
     columns = {name: getattr(state, name).ravel() for name in COUNTS}
     return pd.DataFrame({**columns, "weight": (p * (1 - p)).ravel()})

@@ -50,6 +50,12 @@ class Atlas:
         indices = np.unravel_index(self._voxels(name), self.t1w.shape)
         return apply_affine(self.t1w.affine, np.column_stack(indices))
 
+    def focus_mm(self, name: str) -> np.ndarray:
+        """The voxel nearest the middle of a region's left half: the whole's may lie outside it."""
+        points = self.points_mm(name)
+        half = points[points[:, 0] <= np.median(points[:, 0])]
+        return half[np.linalg.norm(half - half.mean(axis=0), axis=1).argmin()]
+
     def roi_image(self, name: str) -> nib.Nifti1Image:
         volume = np.zeros(self.t1w.shape, np.uint8)
         volume.flat[self._voxels(name)] = 1

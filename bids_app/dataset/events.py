@@ -13,8 +13,8 @@ from behaviour.settings import BehaviourSettings
 from behaviour.tables import IDENTIFIERS, read_table
 from bids_app import glm
 from bids_app.dataset.names import check_labels
+from bids_app.glm.paradigms import CONDITIONS
 from bids_app.glm.settings import GlmSettings
-from bids_app.glm.tasks import CONDITIONS
 from bids_app.settings import Settings
 from bids_app.stats_model import StatsModel
 

@@ -11,9 +11,9 @@ from behaviour.problems import ExitCode, refuse
 from behaviour.tables import read_table
 from bids_app.dataset.epi import Epi, epi_on_grid
 from bids_app.dataset.index import File, read_json
-from bids_app.glm.settings import MOTION
 from bids_app.nifti import inspect_image
 from bids_app.physio import Timing
+from bids_app.series import MOTION
 
 NATIVE = "boldref"
 T1W = "T1w"

@@ -1,6 +1,7 @@
 """The first level in a paper's words."""
 
-from bids_app.glm.settings import MOTION, GlmSettings
+from bids_app.glm.settings import GlmSettings
+from bids_app.series import MOTION
 
 _NOISE = {
     "auto": "a noise spectrum pooled over each slice and adapted to each voxel by empirical Bayes",

@@ -6,6 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from behaviour.dots.beliefs import SWITCH
+from behaviour.dots.trials import read_moves
+
+#: The paradigm of plain conditions, and the name of its one model.
+CONDITIONS = "conditions"
+
 
 @dataclass(frozen=True)
 class Paradigm:
@@ -39,7 +45,7 @@ PARADIGMS = {
         contrasts={name: {name: 1} for name in ("voi", "value", "rpe")},
         default_type="choice",
     ),
-    "conditions": Paradigm(),
+    CONDITIONS: Paradigm(),
 }
 # The dot task's unmodulated regressors, which the paper lacks.
 DOTS_CONFOUNDS = ("sample", "three_option", "select", "feedback", "switch", "arrival", "missed")
@@ -50,7 +56,7 @@ def trial_types(paradigm: str, events: pd.DataFrame) -> pd.Series:
     given = events.get("trial_type", pd.Series(np.nan, events.index))
     text = given.map(_as_text, na_action="ignore").astype(object)
     text = text.fillna(PARADIGMS[paradigm].default_type).astype(str)
-    return text if paradigm == "conditions" else text.str.lower()
+    return text if paradigm == CONDITIONS else text.str.lower()
 
 
 def _as_text(value: object) -> str:
@@ -68,24 +74,20 @@ def row_regressors(paradigm: str, events: pd.DataFrame) -> pd.Series:
 
 
 def dot_marks(events: pd.DataFrame) -> pd.DataFrame:
-    """Flags for the sample rows of one run of the dot task, which must be in order of onset.
+    """Flags for the sample rows of one run of the dot task.
 
     `switch` is the last sample before a change of patch and `arrival` the first one after it: the
     movement lies between them. `missed` marks the samples of a trial with no selection.
     """
-    types = trial_types("dots", events)
-    samples = events[types == "sample"]
-    patch = samples["patch"].astype(str).str.strip().str.lower()
-    by_trial = patch.groupby(samples["trial"])
-    before, after = by_trial.shift(1), by_trial.shift(-1)
-    arrival = before.notna() & (before != patch)
+    moves = read_moves(events)
     marks = {
-        "switch": after.notna() & (after != patch),
-        "arrival": arrival,
-        "missed": ~samples["trial"].isin(events["trial"][types == "select"]),
-        "first_visit": arrival.groupby(samples["trial"]).cumsum() == 0,
+        "switch": moves.move == SWITCH,
+        "arrival": (moves.steps_since_switch == 0) & ~moves.is_first_visit,
+        "missed": moves.is_sample.groupby(moves.episode_id.to_numpy()).transform("all"),
+        "first_visit": moves.is_first_visit,
     }
-    return pd.DataFrame(marks).reindex(events.index, fill_value=False).astype(bool)
+    samples = pd.DataFrame(marks)[moves.is_sample]
+    return samples.reindex(events.index, fill_value=False).astype(bool)
 
 
 def dot_trials(events: pd.DataFrame) -> pd.DataFrame:

@@ -6,10 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from behaviour.problems import InputError
 from bids_app.glm.contrasts import parse_contrast
+from bids_app.series import MOTION
 
 NoiseModel = Literal["auto", "ar1", "ols"]
 NOISE_MODELS: tuple[str, ...] = get_args(NoiseModel)
-MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 
 _Name = Annotated[str, Field(min_length=1, max_length=100)]
 

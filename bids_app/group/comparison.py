@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from behaviour.exceedance import select_models
+from behaviour.paired import holm, signed_rank_p
 from bids_app.group.columns import COMPARISON, RANKING
 from bids_app.group.families import Regions
 from bids_app.group.settings import GroupSettings
@@ -18,13 +18,6 @@ from bids_app.group.settings import GroupSettings
 class Comparison:
     table: pd.DataFrame
     draws: dict[str, dict[tuple[str, str, str], np.ndarray]]  # region -> (a, b, unit) -> d
-
-
-def signed_rank_p(differences: np.ndarray, min_people: int) -> float:
-    """Wilcoxon's two-sided test, exact for up to 50 values."""
-    if len(differences) < min_people:
-        return np.nan
-    return float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
 
 
 def compare_models(
@@ -113,9 +106,3 @@ def _cohens_d(differences: np.ndarray, weights: np.ndarray) -> np.ndarray:
     variance = square - (weights @ centred) ** 2
     sd = np.sqrt(np.where(variance > 1e-12 * square, variance, 0) * n / (n - 1))
     return np.divide(mean, sd, out=np.where(mean == 0, 0, np.copysign(np.inf, mean)), where=sd > 0)
-
-
-def holm(p: pd.Series) -> pd.Series:
-    """Holm's step-down correction for a family of tests."""
-    ordered = p.sort_values()
-    return (ordered * np.arange(len(p), 0, -1)).cummax().clip(upper=1).reindex(p.index)

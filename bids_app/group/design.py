@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from behaviour.problems import refuse
+from behaviour.settings import FEWEST_FOR_A_TEST
 from behaviour.tables import column_name
-from bids_app.group.settings import FEWEST_FOR_A_TEST, GroupSettings
+from bids_app.group.settings import GroupSettings
 
 MEAN = "mean"
 

@@ -15,8 +15,10 @@ class Regions:
     nuclei: tuple[str, ...]
     controls: tuple[str, ...] = ()
 
+    def family_size(self, region: str) -> int:
+        """It comes from the atlas, whether or not each member was covered."""
+        kin = [roi for roi in self.rois if (roi in self.nuclei) == (region in self.nuclei)]
+        return len(kin) if region in self.rois else 1
+
     def bonferroni(self, region: pd.Series, p: pd.Series) -> pd.Series:
-        """A family's size comes from the atlas, whether or not each member was covered."""
-        n_nuclei = sum(roi in self.nuclei for roi in self.rois)
-        sizes = {r: n_nuclei if r in self.nuclei else len(self.rois) - n_nuclei for r in self.rois}
-        return (p.astype(float) * [sizes.get(name, 1) for name in region]).clip(upper=1)
+        return (p.astype(float) * list(map(self.family_size, region))).clip(upper=1)

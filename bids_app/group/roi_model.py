@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import special
 
 from behaviour.problems import ExitCode, refuse
+from behaviour.settings import FEWEST_FOR_A_TEST
 from bids_app.group.fixed import measured
-from bids_app.group.settings import FEWEST_FOR_A_TEST
 
 _STEP = 2e-3
 _STENCIL = _STEP * np.array([-1.0, 0.0, 1.0])

@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-# With two people a variance has one degree of freedom, and no test is worth reporting.
-FEWEST_FOR_A_TEST = 3
+from behaviour.settings import FEWEST_FOR_A_TEST
 
 
 class GroupSettings(BaseModel):

@@ -45,15 +45,8 @@ class Physio:
     def for_slice(self, index: int) -> np.ndarray:
         return self.regressors[np.abs(self.offsets_s - self.timing.offset_s(index)).argmin()]
 
-    @property
-    def heart_rate_bpm(self) -> float | None:
-        return self._median_rate("cardiac")
-
-    @property
-    def breaths_per_min(self) -> float | None:
-        return self._median_rate("respiratory")
-
-    def _median_rate(self, channel: str) -> float | None:
+    def per_minute(self, channel: str) -> float | None:
+        """The median rate of beats or breaths."""
         rates = self.rates.per_minute[self.rates.channel == channel]
         return float(rates.median()) if len(rates) else None
 

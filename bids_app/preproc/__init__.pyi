@@ -17,10 +17,10 @@ from .itk import write_affine as write_affine
 from .itk import write_warp_to_t1w as write_warp_to_t1w
 from .itk import write_warp_to_template as write_warp_to_template
 from .methods import methods_text as methods_text
-from .motion import choose_reference as choose_reference
-from .motion import correct_motion as correct_motion
 from .nuclei import NUCLEUS_COLUMNS as NUCLEUS_COLUMNS
 from .nuclei import nucleus_table as nucleus_table
+from .realignment import choose_reference as choose_reference
+from .realignment import correct_motion as correct_motion
 from .registration import Session as Session
 from .registration import register_run as register_run
 from .registration import register_session as register_session

@@ -6,8 +6,9 @@ from bids_app.preproc.settings import PreprocSettings
 def methods_text(settings: PreprocSettings) -> str:
     refinement = ", then boundary-based (Greve and Fischl, 2009)" if settings.boundary_based else ""
     return (
-        "The brain was extracted from the T1w with deepbet, and its bias field and tissue classes "
-        "were estimated together. The T1w was registered to the template by an affine and a "
+        "The brain was extracted from the T1w with deepbet (Fisch et al., 2024), and its bias "
+        "field and tissue classes were estimated together. "
+        "The T1w was registered to the template by an affine and a "
         "cosine-basis warp that maximised local correlation, and the warp was refined around the "
         "brainstem. Each run was registered rigidly to the T1w, through the whole-brain EPI and "
         "with the fieldmap's distortion applied where those existed (patch-wise regression"

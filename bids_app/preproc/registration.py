@@ -13,7 +13,7 @@ from bids_app.preproc.checks import Alignment
 from bids_app.preproc.encoding import Encoding
 from bids_app.preproc.fieldmap import Field, filled
 from bids_app.preproc.geometry import RunGeometry, run_geometry
-from bids_app.preproc.motion import choose_reference
+from bids_app.preproc.realignment import choose_reference
 from bids_app.preproc.scan import HeadField, Scan
 from bids_app.preproc.settings import PreprocSettings
 from bids_app.preproc.stages import Stage

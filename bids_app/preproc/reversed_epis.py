@@ -9,7 +9,7 @@ from behaviour.problems import refuse
 from bids_app.preproc.encoding import Encoding
 from bids_app.preproc.fieldmap import Field
 from bids_app.preproc.linear import HEAD_RADIUS_MM
-from bids_app.preproc.motion import choose_reference
+from bids_app.preproc.realignment import choose_reference
 from bids_app.preproc.separable import Cosines
 from bids_app.preproc.volume import Image, Volume
 

@@ -56,10 +56,6 @@ class Sampler:
         result[self.covered[known]] = total[known] / share[known]
         return result.reshape(self.shape)
 
-    def image(self, native: np.ndarray) -> Image:
-        """For a sampler of a grid."""
-        return Image(self(native), self.affine)
-
 
 def template_grid(atlas: Atlas, resolution_mm: int) -> Image:
     """The template's brain mask, on every `resolution_mm`-th voxel."""

@@ -14,6 +14,11 @@ from bids_app.physio import Physio
 _INDISTINGUISHABLE_R = 0.99
 _MAX_ROWS_SHOWN = 40
 _PLAUSIBLE_PER_MINUTE = {"cardiac": (40, 130), "respiratory": (6, 30)}
+_RATE_COLUMNS = {
+    "channel": "cardiac or respiratory.",
+    "time_s": "The middle of the beat or breath, in seconds from the start of the run.",
+    "per_minute": "Its rate.",
+}
 _RATE_LABELS = {"cardiac": "Beats per minute", "respiratory": "Breaths per minute"}
 
 
@@ -40,6 +45,8 @@ def _design_blocks(stem: str, diagnostics: Diagnostics) -> list[Block]:
             _design_figure(design),
             f"The task regressors of {model}, each scaled to its peak. They are fitted with "
             f"{diagnostics.n_nuisance} nuisance regressors.",
+            design,
+            dict.fromkeys(design, "A task regressor, with a row for each volume."),
         ),
         Table(
             table.rename_axis(columns=None).reset_index(),
@@ -90,17 +97,19 @@ def _likeness_blocks(likeness: pd.DataFrame) -> list[Block]:
 
 
 def _physio_blocks(stem: str, physio: Physio, variance: pd.DataFrame) -> list[Block]:
-    medians = physio.rates.groupby("channel").per_minute.median()
-    summary = [f"{_RATE_LABELS[str(name)]}: {rate:.0f} (median)." for name, rate in medians.items()]
+    medians = {name: rate for name in _RATE_LABELS if (rate := physio.per_minute(name))}
+    summary = [f"{_RATE_LABELS[name]}: {rate:.0f} (median)." for name, rate in medians.items()]
     blocks: list[Block] = [
         " ".join([*summary, f"{len(physio.names)} regressors were fitted in each slice."])
     ]
     for name, (low, high) in _PLAUSIBLE_PER_MINUTE.items():
         if name in medians and not low <= medians[name] <= high:
             blocks.append(Notice(f"The {name} rate is unusual. Check the recording's columns."))
-    if len(medians):
+    if medians:
         caption = "The rate of each beat and breath. Doubtful spans are shaded."
-        blocks.append(Plot(f"{stem}_physiology", _rates_figure(physio), caption))
+        blocks.append(
+            Plot(f"{stem}_physiology", _rates_figure(physio), caption, physio.rates, _RATE_COLUMNS)
+        )
     if len(physio.bad_spans):
         caption = "Doubtful spans. Phase regressors are zero in all but the clipped ones."
         blocks.append(Table(physio.bad_spans.round(1), caption))

@@ -16,8 +16,19 @@ _FIELDMAPS = {
 }
 
 
+_REGIONS = {
+    "published": "The template is that of Fonov et al. (2011). Masks came from Pauli et al. (2018; "
+    "VTA and SN), Levinson et al. (2023; DRN), Dahl et al. (2022; LC), Neudorfer et al. (2020; "
+    "VSN) and Ding et al. (2020; ACC and AI).",
+    "builtin": "The template is that of Fonov et al. (2011). Regions were ellipsoids with the "
+    "centres and volumes of published masks, and not anatomical masks themselves.",
+    "custom": "The template is that of Fonov et al. (2011). Regions were the study's own masks.",
+}
+_MODEL_SOURCES = {"active_inference": "Smith et al., 2020", "thompson": "Gershman, 2018"}
+
+
 def methods_section(
-    records: Sequence[Record], group_settings: "group.GroupSettings | None"
+    records: Sequence[Record], group_settings: "group.GroupSettings | None" = None
 ) -> Section:
     first = records[0]
     study = Study.model_validate(first.study)
@@ -25,11 +36,11 @@ def methods_section(
     runs = [run for record in records for task in record.tasks.values() for run in task.runs]
     paragraphs = [
         f"Data were analysed with voi7t {first.versions['voi7t']}, which builds on Nipype "
-        "(Gorgolewski "
-        "et al., 2011) and PyBIDS (Yarkoni et al., 2019), and follows D'Ambrogio et al. "
-        "(doi:10.1038/s41593-026-02342-9).",
+        "(Gorgolewski et al., 2011) and PyBIDS (Yarkoni et al., 2019), and follows D'Ambrogio "
+        "et al. (2026, doi:10.1038/s41593-026-02342-9).",
         *(_behaviour(name, task) for name, task in tasks.items() if task.behaviour_models),
         _preprocessing(runs, first.space, study),
+        _REGIONS.get(first.settings.get("atlas", "").partition(" ")[0], ""),
         _first_level(runs, study),
         group.methods_text(group_settings) if group_settings else "",
         " ".join(gathered_notes(records)),
@@ -42,11 +53,17 @@ def _share(count: int, runs: Sequence[RunRecord]) -> str:
 
 
 def _behaviour(name: str, task: TaskRecord) -> str:
-    return (
+    cited = [
+        model + "".join(f" ({source})" for key, source in _MODEL_SOURCES.items() if key in model)
+        for model in task.behaviour_models
+    ]
+    text = (
         f"For task-{name}, these models were fitted to each person's choices and scored by "
-        f"cross-validation: {', '.join(task.behaviour_models)}. Their trial-wise values became "
-        "parametric modulators."
+        f"cross-validation: {', '.join(cited)}."
     )
+    if modulating := [model for model in task.behaviour_models if model in task.contrasts]:
+        text += f" The trial-wise values of {', '.join(modulating)} became parametric modulators."
+    return text
 
 
 def _preprocessing(runs: Sequence[RunRecord], space: str, study: Study) -> str:

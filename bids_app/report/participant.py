@@ -48,8 +48,7 @@ def answers_section(task: str, fits: pd.DataFrame | None, mse: pd.DataFrame) -> 
 
 
 def notes_section(record: Record) -> Section:
-    notices: list[Block] = [Notice(note) for note in gathered_notes([record])]
-    return Section("What to know", notices or ["Nothing was left out, and no fallback was used."])
+    return Section("Notes", [Notice(note) for note in gathered_notes([record])])
 
 
 def maps_section(
@@ -87,8 +86,7 @@ def maps_section(
     figure.colorbar(drawn, ax=axes, label="z", shrink=min(1, 2 / n_rows), aspect=15)
     caption = (
         f"The strongest z along each line of sight for {model}, runs combined, where |z| > "
-        f"{_SHOWN_Z} "
-        "(uncorrected). Darker grey was scanned. Left is left."
+        f"{_SHOWN_Z} (uncorrected). Darker grey was scanned. Left is left."
     )
     return Section(
         f"task-{task}: maps", [Plot(f"task-{task}_maps", figure, caption), viewer(shown, atlas)]

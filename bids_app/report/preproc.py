@@ -11,7 +11,7 @@ from scipy import ndimage
 from behaviour.page import Block, Notice, Plot, Section, Table
 from bids_app.atlas import Atlas
 from bids_app.preproc.anatomy import Anatomy
-from bids_app.preproc.correction import RunCorrection
+from bids_app.preproc.correction import CONFOUND_COLUMNS, RunCorrection
 from bids_app.preproc.geometry import RunGeometry
 from bids_app.preproc.nuclei import nucleus_table
 from bids_app.preproc.registration import Session
@@ -176,10 +176,7 @@ def _close_ups(geometry: RunGeometry, correction: RunCorrection, atlas: Atlas) -
     figure.subplots_adjust(0, 0, 1, 1 - 0.1 / rows, wspace=0.02, hspace=0.12)
     grid = figure.add_gridspec(rows, columns)
     for index, name in enumerate(names):
-        points = atlas.points_mm(name)
-        # A bilateral region's centre lies between its halves.
-        side = points[points[:, 0] >= np.median(points[:, 0])]
-        centre = side[np.linalg.norm(side - side.mean(axis=0), axis=1).argmin()]
+        points, centre = atlas.points_mm(name), atlas.focus_mm(name)
         region = Volume.box(points.min(axis=0) - 1, points.max(axis=0) + 1, 1)
         region.data[tuple(transform(region.to_voxels, points).round().astype(int).T)] = 1
         axial = np.array([points[:, 0].mean(), *centre[1:]])
@@ -210,7 +207,7 @@ def _motion(label: str, correction: RunCorrection) -> Plot:
         f"Head motion. The mean framewise displacement is {displacement.mean():.2f} mm; "
         f"it exceeds {_LARGE_FD_MM} mm in {(displacement > _LARGE_FD_MM).mean():.1%} of volumes."
     )
-    return Plot(f"{label}_motion", figure, caption)
+    return Plot(f"{label}_motion", figure, caption, confounds, CONFOUND_COLUMNS)
 
 
 def failure_section(error: RegistrationError) -> Section:

@@ -19,7 +19,7 @@ def viewer(z_maps: Mapping[str, nib.Nifti1Image], atlas: Atlas) -> Widget:
     grid = next(iter(z_maps.values()))
     step = round(grid.affine[0, 0])
     anatomy = np.asarray(atlas.t1w.dataobj)[::step, ::step, ::step]
-    centres = {name: _one_side(atlas.points_mm(name)) for name in atlas.rois}
+    centres = {name: atlas.focus_mm(name).tolist() for name in atlas.rois}
     data = {
         "shape": grid.shape,
         "step": step,
@@ -33,13 +33,6 @@ def viewer(z_maps: Mapping[str, nib.Nifti1Image], atlas: Atlas) -> Widget:
     return Widget(
         environment.get_template("viewer.html").render(data=data, maps=z_maps, regions=centres)
     )
-
-
-def _one_side(points_mm: np.ndarray) -> list[float]:
-    """The voxel nearest the middle of a region's left half, or of all of it if it has none."""
-    left = points_mm[:, 0] <= 0
-    half = points_mm[left] if left.any() else points_mm
-    return half[np.linalg.norm(half - half.mean(axis=0), axis=1).argmin()].tolist()
 
 
 def _packed(volume: np.ndarray) -> str:

@@ -15,8 +15,8 @@ _CARDIAC = 0.025
 _RESPIRATORY = 0.012
 _SLOW_NOISE = 0.008
 _DRIFT = 0.004
-_SLOW_NOISE_MM = 4
-_SLOW_NOISE_LAG_1 = 0.7
+SLOW_NOISE_MM = 4
+SLOW_NOISE_LAG_1 = 0.7
 _MARGIN_MM = 5
 
 
@@ -89,13 +89,18 @@ def _artefacts(
         yield (by_slice @ weights[..., None])[..., 0].T.reshape(scan.shape)
 
 
+def slow_noise_size(grey: np.ndarray) -> np.ndarray:
+    """As a fraction of the signal. It is strongest in grey matter."""
+    return _SLOW_NOISE * (0.5 + 0.5 * grey)
+
+
 def _slow_noise(scan: Scan, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Noise that is correlated in time and space, and strongest in grey matter."""
-    size = _SLOW_NOISE * (0.5 + 0.5 * scan.render("grey"))
-    to_coarse = np.eye(4) * scan.voxel_mm / _SLOW_NOISE_MM
+    """Noise that is correlated in time and space."""
+    size = slow_noise_size(scan.render("grey"))
+    to_coarse = np.eye(4) * scan.voxel_mm / SLOW_NOISE_MM
     shape = tuple(int(n * to_coarse[0, 0]) + 2 for n in scan.shape)
     state = rng.standard_normal(shape, np.float32)
     while True:
         yield size * through_affine(state, to_coarse, scan.shape)
-        state *= _SLOW_NOISE_LAG_1
-        state += (1 - _SLOW_NOISE_LAG_1**2) ** 0.5 * rng.standard_normal(shape, np.float32)
+        state *= SLOW_NOISE_LAG_1
+        state += (1 - SLOW_NOISE_LAG_1**2) ** 0.5 * rng.standard_normal(shape, np.float32)

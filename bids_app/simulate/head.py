@@ -15,6 +15,8 @@ from bids_app.simulate.sampling import at_points
 
 BRAIN_CENTRE_MM = np.array([0.0, -18, 8])
 
+_DIMMEST_MM = (0, -20, -5)
+_BIAS_RATIO = 1.8
 _WARP_STEP_MM = 4
 _WARP_NODES = 80
 # Smoothness (σ) and RMS size per axis of the two scales at which heads differ from the template.
@@ -69,15 +71,19 @@ class Head:
         return field
 
     def gain(self, head_mm: np.ndarray) -> np.ndarray:
-        """Receive sensitivity: the cortex is `bias_ratio` times as bright as the midbrain."""
-        offset = apply_affine(self.head_to_template, head_mm) - (0, -20, -5)
-        outwards = 1 - np.exp(np.einsum("ij,ij->i", offset, offset) / (-2 * 45**2))
-        return self.bias_ratio ** ((outwards - 0.75) / 0.75) * np.exp(
-            offset @ self.bias_slope_per_mm
-        )
+        template_mm = apply_affine(self.head_to_template, head_mm)
+        tilt = np.exp((template_mm - _DIMMEST_MM) @ self.bias_slope_per_mm)
+        return coil_gain(template_mm, self.bias_ratio) * tilt
 
 
-def make_head(phantom: Phantom, rng: np.random.Generator, bias_ratio: float = 1.8) -> Head:
+def coil_gain(template_mm: np.ndarray, bias_ratio: float = _BIAS_RATIO) -> np.ndarray:
+    """Receive sensitivity: the cortex is `bias_ratio` times as bright as the midbrain."""
+    offset = template_mm - _DIMMEST_MM
+    outwards = 1 - np.exp(np.einsum("ij,ij->i", offset, offset) / (-2 * 45**2))
+    return bias_ratio ** ((outwards - 0.75) / 0.75)
+
+
+def make_head(phantom: Phantom, rng: np.random.Generator, bias_ratio: float = _BIAS_RATIO) -> Head:
     size = np.diag([*rng.normal(1.06, 0.03, 3), 1])  # The template is larger than most brains.
     shear = from_matvec(np.eye(3) + np.triu(rng.normal(0, 0.015, (3, 3)), 1))
     centring = from_matvec(np.eye(3), BRAIN_CENTRE_MM)

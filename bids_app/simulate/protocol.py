@@ -10,6 +10,8 @@ FIELDMAP_ECHOES_S = (0.00408, 0.0051)
 PHYSIO_HZ = 50
 SLAB_MM = 36
 TILT_DEG = 45
+#: The standard deviation of an effect between people, as a share of its mean.
+BETWEEN_PEOPLE = 0.25
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import signal, stats
 
+from bids_app.simulate.protocol import BETWEEN_PEOPLE
+
 _STEP_S = 0.01
-_BETWEEN_PEOPLE = 0.25
 
 _CORTICAL = {"voiSum": -1.4, "voiDiff": -1.2}
 #: Percent signal change per standard deviation, with the paper's signs, far above real sizes.
@@ -47,7 +48,7 @@ def draw_effects(
     for region in regions:
         values = {name: value_scale * v for name, v in VALUE_EFFECTS[task].get(region, {}).items()}
         effects[region] = {
-            name: size * rng.normal(1, _BETWEEN_PEOPLE)
+            name: size * rng.normal(1, BETWEEN_PEOPLE)
             for name, size in (values | CONFOUND_EFFECTS[task]).items()
         }
     return effects

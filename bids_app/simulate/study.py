@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import behaviour.bandit
-import behaviour.dots
 from behaviour.atomic import write_json, write_text
 from behaviour.problems import ExitCode, refuse
+from behaviour.simulation import Simulation
 from behaviour.tables import write_table
 from bids_app.atlas import Atlas
 from bids_app.simulate import responses
+from bids_app.simulate.agents import evoked, play
 from bids_app.simulate.body import make_motion, make_physiology
 from bids_app.simulate.bold import bold_volumes
 from bids_app.simulate.files import VisitWriter
@@ -26,12 +26,7 @@ from bids_app.simulate.visit import Visit, plan_visit
 
 TRUTH = Path("sourcedata", "truth")
 
-_PARADIGMS = {
-    "dots": (behaviour.dots, responses.dot_responses),
-    "bandit": (behaviour.bandit, responses.bandit_responses),
-}
 _AGENT_WITHOUT_SIGNAL = "symbolic"
-_REST_AT_END_S = 8
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +47,8 @@ def simulate_study(folder: Path, plan: Plan, atlas: Atlas, n_threads: int = 1) -
         cause, remedy = "It exists and is not an empty folder.", "Choose a new folder."
         raise refuse(cause, remedy, folder, ExitCode.CANNOT_WRITE)
     numbers = range(1, plan.protocol.n_participants + 1)
-    agents = [_play(plan, number) for number in numbers]
+    model = _AGENT_WITHOUT_SIGNAL if plan.true_model == "none" else plan.true_model
+    agents = [play(plan.task, model, plan.protocol, [plan.seed, number, 0]) for number in numbers]
     phantom = make_phantom(atlas)
     try:
         with ThreadPoolExecutor(n_threads) as pool:
@@ -71,24 +67,17 @@ def plan_visits(plan: Plan, phantom: Phantom, number: int) -> list[tuple[np.ndar
     return [(runs, plan_visit(head, protocol, len(runs), rng, runs[0] == 0)) for runs in sessions]
 
 
-def _play(plan: Plan, number: int) -> "behaviour.simulation.Simulation":
-    model = _AGENT_WITHOUT_SIGNAL if plan.true_model == "none" else plan.true_model
-    seed = int(np.random.SeedSequence([plan.seed, number, 0]).generate_state(1)[0])
-    duration_s = plan.protocol.n_volumes * TR_S - _REST_AT_END_S
-    return _PARADIGMS[plan.task][0].simulate_runs(model, seed, plan.protocol.n_runs, duration_s)
-
-
 def _scan(
     folder: Path,
     plan: Plan,
     atlas: Atlas,
     phantom: Phantom,
     number: int,
-    agent: "behaviour.simulation.Simulation",
+    agent: Simulation,
 ) -> None:
     protocol, subject = plan.protocol, f"sub-{number:02d}"
     rng = np.random.default_rng([plan.seed, number, 1])
-    all_runs = pd.concat(agent.values)
+    planted = evoked(plan.task, agent)
     value_scale = 0 if plan.true_model == "none" else plan.effect_scale
     effects = responses.draw_effects(plan.task, phantom.regions, value_scale, rng)
     times_s = np.arange(protocol.n_volumes)[:, None] * TR_S + protocol.slice_times_s
@@ -97,8 +86,7 @@ def _scan(
         writer = VisitWriter(folder, prefix, plan.task, protocol)
         writer.write_stills(visit, rng)
         for position, (run, slab) in enumerate(zip(runs, visit.slabs, strict=True), start=1):
-            planted = _PARADIGMS[plan.task][1](agent.values[run], all_runs)
-            change = responses.percent_change(planted, effects, times_s)
+            change = responses.percent_change(planted[run], effects, times_s)
             motion, physiology = make_motion(len(times_s), rng), make_physiology(len(times_s), rng)
             volumes = bold_volumes(
                 slab, times_s, motion, physiology, change, protocol.thermal_snr, rng

@@ -2,15 +2,11 @@
 
 import gc
 import logging
-import multiprocessing
 import os
 import shutil
-import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +14,6 @@ os.environ["NIPYPE_NO_ET"] = os.environ["NO_ET"] = "1"  # nipype would call home
 
 import nipype
 from nipype.interfaces import base
-from nipype.pipeline.plugins import MultiProcPlugin
 
 from behaviour.problems import ExitCode, InputError, refuse
 from behaviour.terminal import as_input_error
@@ -26,6 +21,7 @@ from bids_app.library_caches import keep_caches_in
 from bids_app.machine import limit_threads
 from bids_app.settings import Resources
 from bids_app.workflows.cache import Stored, store
+from bids_app.workflows.local_plugin import LocalPlugin
 from bids_app.workflows.step import Step
 
 _ERROR = "error.pkl"
@@ -71,53 +67,6 @@ def _unexpected(step: Step) -> InputError:
         "Please report it, with this message.",
         code=ExitCode.FAILURE,
     )
-
-
-class _LocalPlugin(MultiProcPlugin):
-    """MultiProc waits for ever for a worker that was killed. This one fails its step instead."""
-
-    pool: ProcessPoolExecutor
-
-    def __init__(self, plugin_args: dict[str, Any]) -> None:
-        super().__init__(plugin_args)
-        self._start_pool()
-
-    def _start_pool(self) -> None:
-        self.pool.shutdown(wait=False)
-        context = multiprocessing.get_context("spawn")
-        self.pool = ProcessPoolExecutor(self.processors, context, _end_with_parent)
-
-    def _submit_job(self, node: Any, updatehash: bool = False) -> int:
-        try:
-            return super()._submit_job(node, updatehash)
-        except BrokenProcessPool:
-            self._start_pool()
-            return super()._submit_job(node, updatehash)
-
-    def _sort_jobs(self, jobids: Sequence[int], scheduler: str | None = None) -> list[int]:
-        """Finish one person before starting on the next, with the largest steps first."""
-        steps = {job: self.procs[job].inputs.step for job in jobids}
-        return sorted(steps, key=lambda job: (steps[job].folder.parent, -steps[job].mem_gb))
-
-    def _async_callback(self, future: Future) -> None:
-        if future.exception() is None:
-            super()._async_callback(future)
-
-    def _get_result(self, taskid: int) -> dict[str, Any] | None:
-        if self._task_obj[taskid].done() and (error := self._task_obj[taskid].exception()):
-            return {"result": None, "traceback": traceback.format_exception(error)}
-        return super()._get_result(taskid)
-
-
-def _end_with_parent() -> None:
-    """A worker that outlived a killed run would write into the folder of the resumed one."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def init_participant_wf(steps: Sequence[Step], n_threads: int) -> nipype.Workflow:
@@ -166,7 +115,7 @@ def run_steps(
             workflow.run("Linear", arguments)
         else:
             limits = {"n_procs": resources.nprocs, "memory_gb": resources.mem_gb}
-            workflow.run(_LocalPlugin(limits | arguments))
+            workflow.run(LocalPlugin(limits | arguments))
     except RuntimeError:
         if all(step.is_done for step in steps):
             raise

@@ -138,16 +138,9 @@ class _Graph:
         self, run: Run, analysis: Analysis, anatomy: Stored, designs: Stored
     ) -> RunResults:
         name, visit = run.stem.partition("_")[2], self._add_visit(run, anatomy)
-        own: dict[str, Any]
-        function, own = (
-            "geometry.register_run",
-            {
-                "bold": run.bold,
-                "sbref": run.sbref,
-                "visit": visit,
-                "settings": self.settings.study.preproc,
-            },
-        )
+        function = "geometry.register_run"
+        own: dict[str, Any] = {"bold": run.bold, "sbref": run.sbref, "visit": visit}
+        own["settings"] = self.settings.study.preproc
         if run.adopted:
             function, own = "adoption.adopt_run", {"run": run.adopted}
         geometry = self.add(

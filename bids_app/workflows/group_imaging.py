@@ -1,7 +1,6 @@
 """One task's imaging results at the group level, from the participants' files to the group's."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +20,7 @@ from bids_app.group.person import PersonResults, reduce_person
 from bids_app.group.settings import GroupSettings
 from bids_app.group.study import RegionResults, analyse_regions
 from bids_app.group.timecourses import lags_for
-from bids_app.report.group import Imaging, feature_model
+from bids_app.report.imaging import Imaging, feature_model
 from bids_app.workflows.group_maps import write_group_maps
 
 log = logging.getLogger(__name__)
@@ -65,9 +64,9 @@ def write_imaging(
     settings: GroupSettings,
     seed: int,
     prefix: names.Prefix,
-    choices: Mapping[str, pd.DataFrame],
+    choices: pd.DataFrame | None,
 ) -> Imaging:
-    """Write one task's imaging tables and maps. `choices` are the behavioural tables, if any."""
+    """Write one task's imaging tables and maps. `choices` compares the behavioural models."""
     design = plan.design
     included = [person for person in people if person.label in design.matrix.index]
     log.info("Task %s: ROI statistics for %d of %d people", task, len(included), len(people))
@@ -86,7 +85,7 @@ def write_imaging(
     quality = plan.quality.join(results.least_coverage.add_prefix("coverage_"))
     quality.insert(0, "included", quality.index.isin(design.matrix.index))
     quality = quality.reset_index(names="subject")
-    featured = feature_model(results.ranking, choices.get("behaviour"))
+    featured = feature_model(results.ranking, choices)
     maps = write_group_maps(task, included, design, atlas, settings, seed, prefix, featured.model)
     notes = (*design.notes, *results.notes, *maps.notes)
     for note in notes:
@@ -100,7 +99,6 @@ def write_imaging(
     return Imaging(
         reports={person.label: names.report(person.label).as_posix() for person in people},
         quality=quality,
-        choices=choices,
         featured=featured,
         results=results,
         clusters=maps.clusters,

@@ -8,11 +8,12 @@ import pandas as pd
 
 import behaviour
 from behaviour.atomic import write_text
-from behaviour.page import Section, write_page
+from behaviour.page import Section, answers_first, write_page
 from behaviour.tables import write_table
 from bids_app.atlas import Atlas
 from bids_app.dataset import names
 from bids_app.dataset.finished import Cohort, Finished
+from bids_app.report.findings import findings_section
 from bids_app.report.group import imaging_sections
 from bids_app.report.methods import methods_section
 from bids_app.settings import Study
@@ -37,19 +38,27 @@ def analyse_group(
         task: plan_task(task, people, cohort, participants, study.group)
         for task, people in tasks.items()
     }
-    sections: list[Section] = []
+    answers: list[Section] = []
+    evidence: list[Section] = []
     for task, people in tasks.items():
         prefix = names.of_group(task)
         prefix = replace(prefix, folder=folder / prefix.folder)
         report = _write_behaviour(task, people, study, participants, seed, prefix, n_jobs)
-        choices = report.tables if report else {}
+        choices = report.tables.get("behaviour")
         imaging = write_imaging(
             task, people, plans[task], atlas, study.group, seed, prefix, choices
         )
-        own = [*imaging_sections(imaging, atlas, study.group), *(report.sections if report else ())]
-        sections += [section.within(f"task-{task}") for section in own] if len(tasks) > 1 else own
+        own = [
+            findings_section(imaging, report.findings),
+            *imaging_sections(imaging, atlas, study.group),
+            *report.sections,
+        ]
+        findings, *rest = [each.within(f"task-{task}") for each in own] if len(tasks) > 1 else own
+        answers.append(findings)
+        evidence += rest
     log.info("Writing the group report")
-    sections.append(methods_section([person.record for person in cohort.people], study.group))
+    records = [person.record for person in cohort.people]
+    sections = answers_first(answers, [*evidence, methods_section(records, study.group)])
     write_page(folder / names.GROUP_REPORT, "Group report", sections, folder / names.GROUP_FIGURES)
 
 
@@ -61,13 +70,13 @@ def _write_behaviour(
     seed: int,
     prefix: names.Prefix,
     n_jobs: int,
-) -> "behaviour.Report | None":
+) -> "behaviour.Report":
     """Motion and registration do not spoil choices, so only the study file's exclusions apply."""
     excluded = {label.removeprefix("sub-") for label in study.group.exclude}
     fitted = {p.label: p.behaviour(task) for p in people if p.label not in excluded}
     results = {label: own for label, own in fitted.items() if own is not None}
     if not results:
-        return None
+        return behaviour.Report()
     log.info("Task %s: behaviour of %d people", task, len(results))
     combined = behaviour.Results.combine(results)
     report = behaviour.group_report(combined, study.behaviour, seed, participants, n_jobs)

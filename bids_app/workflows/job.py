@@ -79,16 +79,14 @@ class Job:
             available=files_in_reach(settings.bids_dir, self.person.label),
         )
 
-    def finish(self, atlas_choice: str, atlas_identity: str) -> None:
+    def finish(self, atlas_choice: str) -> None:
         record, earlier = self.steps[-1].result.load(), self.record.outputs
         files = staged_files(staged(step.result) for step in self.steps)
         # Listed first, so that a kill while copying leaves no file that nothing owns.
         self._update(outputs=tuple({*earlier, *files}))
         publish(files, earlier, self.settings.output_dir)
-        atlas = {"atlas": atlas_choice, "settings": {"atlas": atlas_identity}}
-        self.confirm(
-            record.model_copy(update={"key": self.steps[-1].key, "outputs": tuple(files), **atlas})
-        )
+        published = {"key": self.steps[-1].key, "outputs": tuple(files), "atlas": atlas_choice}
+        self.confirm(record.model_copy(update=published))
         self._log_result(record)
 
     def fail(self, error: InputError) -> None:

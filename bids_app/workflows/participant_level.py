@@ -18,7 +18,7 @@ from bids_app.dataset.output_folder import (
 from bids_app.library_caches import keep_caches_in
 from bids_app.settings import Settings
 from bids_app.workflows import resources
-from bids_app.workflows.atlases import AtlasSource, find_atlas, identity
+from bids_app.workflows.atlases import AtlasSource, find_atlas
 from bids_app.workflows.dry_run import describe_plan
 from bids_app.workflows.fmriprep_docker import require_fmriprep, run_fmriprep
 from bids_app.workflows.graph import participant_steps
@@ -113,11 +113,11 @@ def _bring_up_to_date(
     keep_caches_in(settings.work_dir)
     from bids_app.workflows import engine  # Only now, as nipype is slow to import.
 
-    atlas_identity = identity(source.build(settings.work_dir))
+    source.build(settings.work_dir)
 
     def publish_if_last(step: Step) -> None:
         if job := due.pop(step.key, None):
-            job.finish(source.choice, atlas_identity)
+            job.finish(source.choice)
 
     for job in due.values():
         job.start()

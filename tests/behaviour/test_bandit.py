@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 from scipy.stats import norm
+from statsmodels.tools.numdiff import approx_hess3
 
 import behaviour
 from behaviour import BehaviourSettings
@@ -11,6 +12,7 @@ from behaviour.bandit import pooled_probits, simulate_runs
 from behaviour.bandit.active_inference import ActiveInference
 from behaviour.bandit.rivals import RescorlaWagner, UcbThompson
 from behaviour.bandit.trials import check
+from behaviour.crossvalidation import fit_person
 from behaviour.fitting import read_tasks
 from behaviour.inputs import read_inputs
 from behaviour.likelihood import cross_entropy
@@ -180,11 +182,25 @@ def test_choice_probabilities_match_smiths_solver(shared_data, smith):
         assert -loss == pytest.approx(at_half, abs=1e-6)
 
 
-def test_the_posterior_mode_and_free_energy_of_smiths_participant(smith):
+def test_the_posterior_mode_of_smiths_participant(smith):
     study = BehaviourSettings(bandit={"novelty_scale": 1})
     results = behaviour.fit(smith, ["active_inference"], settings=study)
     assert_allclose(results.parameters.estimate, [9.912, 1.341, 0.171, 0.395, 0.459], atol=1e-3)
     fit, first_choices = results.fits.iloc[0], 20 * np.log(1 / 3)
     assert -fit.loss * fit.n_choices + first_choices == pytest.approx(-240.83, abs=0.005)
-    # The reference lies between the exact Hessian's value, which we report, and Fisher's (-255.66).
-    assert fit.free_energy + first_choices == pytest.approx(-255.63, abs=0.1)
+
+
+def test_the_free_energy_is_the_laplace_formula_with_the_exact_hessian(smith):
+    model, (task,) = (
+        ActiveInference(novelty_scale=1),
+        read_tasks(smith, BehaviourSettings()).values(),
+    )
+    fit = fit_person(model, task, seed=0)
+    likelihood = model.likelihood(task, fit.estimate.space)
+
+    def cost(point):
+        return likelihood.loss(point[None], task.scored)[0] + likelihood.penalty(point)
+
+    hessian = approx_hess3(fit.estimate.point, cost, epsilon=1e-3)
+    expected = -cost(fit.estimate.point) - np.linalg.slogdet(hessian / 4)[1] / 2
+    assert fit.posterior.free_energy == pytest.approx(expected, abs=1e-3)

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 
 import behaviour
-from bids_app.report.group import choices_sentence, feature_model
+from behaviour.report.comparison import choices_sentence
+from bids_app.report.imaging import feature_model
 
 RANKING = pd.DataFrame({"region": "brain", "model": ["ucb", "ann"], "mean_rank": [1.2, 1.8]})
 

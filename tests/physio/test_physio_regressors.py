@@ -50,7 +50,7 @@ def test_heart_rate_and_volume_per_time_follow_the_body():
     np.testing.assert_allclose(
         column(physio, "heart_rate"), per_minute - per_minute.mean(), atol=0.7
     )
-    assert physio.heart_rate_bpm == pytest.approx(np.median(per_minute), abs=1)
+    assert physio.per_minute("cardiac") == pytest.approx(np.median(per_minute), abs=1)
     moved = np.append(0, np.cumsum(np.abs(np.diff(BODY.chest))))
     flow = np.interp(times_s + 5, BODY.time_s, moved) - np.interp(times_s - 5, BODY.time_s, moved)
     assert np.corrcoef(column(physio, "rvt"), flow)[0, 1] > 0.9
@@ -163,7 +163,7 @@ def test_swapped_columns_are_not_used():
 def test_no_recording_gives_no_regressors():
     physio = build_physio([], TIMING)
     assert physio.for_slice(3).shape == (N, 0)
-    assert physio.heart_rate_bpm is None
+    assert physio.per_minute("cardiac") is None
 
 
 def with_triggers(*times_s):

@@ -12,7 +12,7 @@ from behaviour.settings import BehaviourSettings
 from behaviour.tables import write_table
 from bids_app.dataset import names
 from bids_app.dataset.events import read_events
-from bids_app.glm.tasks import CONDITIONS
+from bids_app.glm.paradigms import CONDITIONS
 
 # The files' names say whose rows they are, and of which run.
 _FROM_FILE_NAMES = ["subject", "run"]

@@ -12,6 +12,7 @@ from bids_app.dataset import names
 from bids_app.dataset.runs import Run
 from bids_app.group import fixed_effects
 from bids_app.nifti import save_image
+from bids_app.preproc.volume import Volume
 from bids_app.workflows.cache import Stored
 from bids_app.workflows.graph import RunResults
 from bids_app.workflows.step import staged
@@ -47,11 +48,9 @@ def combine_runs(
 ) -> dict[tuple[str, str], Path]:
     """Returns the z map of each model and contrast that any run could estimate."""
     template = atlas.load()
-    grid = preproc.template_grid(template, resolution_mm)
-    voxels = np.flatnonzero(np.asarray(grid.dataobj))
-    points_mm = nib.affines.apply_affine(
-        grid.affine, np.column_stack(np.unravel_index(voxels, grid.shape))
-    )
+    grid = Volume.of(preproc.template_grid(template, resolution_mm))
+    inside = grid.data > 0
+    points_mm = grid.points(inside)
     sources = [
         _Source(run, staged(fit), geometry.load().point_sampler(points_mm), fit.load().dof)
         for run, _, geometry, fit in runs
@@ -62,7 +61,7 @@ def combine_runs(
         able = [source for source in sources if key in source.dof]
         combined = fixed_effects((s.sampled(*key) for s in able), sum(s.dof[key] for s in able))
         for stat in STATS:
-            volume.flat[voxels] = np.nan_to_num(getattr(combined, stat))
+            volume[inside] = np.nan_to_num(getattr(combined, stat))
             save_image(
                 out / prefix.statmap(*key, stat, template.space),
                 nib.Nifti1Image(volume, grid.affine),

@@ -1,26 +1,44 @@
 """A participant's report, and the record of what was done."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 import behaviour
-from behaviour.page import Section, write_page
+from behaviour.page import Section, answers_first, write_page
 from bids_app import preproc
 from bids_app.atlas import Atlas
 from bids_app.dataset import names
+from bids_app.dataset.events import Analysis
 from bids_app.dataset.participants import Participant
 from bids_app.dataset.record import InputRecord, Record, RunRecord, TaskRecord
+from bids_app.dataset.runs import Run
 from bids_app.nifti import load_image
 from bids_app.report import participant as sections
 from bids_app.report.first_level import first_level_sections
 from bids_app.report.methods import methods_section
 from bids_app.report.preproc import anatomy_section, run_section
 from bids_app.settings import Study
+from bids_app.workflows.atlases import identity
 from bids_app.workflows.cache import Stored, versions
-from bids_app.workflows.graph import RunResults, TaskResults
-from bids_app.workflows.steps.choices import Choices
+from bids_app.workflows.graph import TaskResults
 from bids_app.workflows.steps.fitting import FittedRun
+
+
+class _Run(NamedTuple):
+    run: Run
+    session: "preproc.Session | None"
+    geometry: "preproc.RunGeometry"
+    fit: FittedRun
+
+
+class _Task(NamedTuple):
+    analysis: Analysis
+    choices: "behaviour.Results | None"
+    runs: list[_Run]
+    mse: pd.DataFrame
+    z_maps: dict[tuple[str, str], Path]
 
 
 def write_report(
@@ -34,57 +52,59 @@ def write_report(
     study: Study,
 ) -> Record:
     head, template = anatomy.load(), atlas.load()
-    fitted = [task.choices.load().results for task in tasks.values()]
+    loaded = {name: _load(task) for name, task in tasks.items()}
+    fitted = [task.choices for task in loaded.values() if task.choices]
+    inputs = checksums.load().items()
     record = Record(
         status="finished",
         versions=versions(),
         study=study.model_dump(mode="json"),
         space=template.space,
-        inputs={
-            names.input_name(path, Path(bids_dir)): entry
-            for path, entry in checksums.load().items()
-        },
-        tasks={name: _task_record(task, head) for name, task in tasks.items()},
-        notes=(*person.notes, *head.notes, *(n for r in fitted if r for n in r.notes)),
+        inputs={names.input_name(path, Path(bids_dir)): entry for path, entry in inputs},
+        tasks={name: _task_record(task, head) for name, task in loaded.items()},
+        notes=(*person.notes, *head.notes, *(note for each in fitted for note in each.notes)),
+        settings={"atlas": identity(template)},
     )
-    page = [
-        *(_answers(name, task) for name, task in tasks.items()),
-        sections.notes_section(record),
-        *(s for name, task in tasks.items() for s in _task_sections(name, task, template, study)),
-        anatomy_section(head, template),
-        *(
-            s
-            for task in tasks.values()
-            for run in task.runs
-            for s in _run_sections(run, head, template)
-        ),
-        sections.inputs_section(person),
-        methods_section([record], None),
-    ]
+    answers, evidence, runs = [], [], []
+    for name, task in loaded.items():
+        fits = task.choices.fits if task.choices else None
+        answers.append(sections.answers_section(name, fits, task.mse))
+        evidence += _task_sections(name, task, template, study)
+        runs += [each for run in task.runs for each in _run_sections(run, head, template)]
+    evidence += [anatomy_section(head, template), *runs, sections.inputs_section(person)]
+    page = answers_first(
+        [*answers, sections.notes_section(record)], [*evidence, methods_section([record])]
+    )
     title = f"sub-{person.label}"
     write_page(out / names.report(person.label), title, page, out / names.figures(person.label))
     return record
 
 
-def _task_record(task: TaskResults, anatomy: "preproc.Anatomy") -> TaskRecord:
-    choices: Choices = task.choices.load()
+def _load(task: TaskResults) -> _Task:
+    runs = [
+        _Run(each.run, each.session(), each.geometry.load(), each.fit.load()) for each in task.runs
+    ]
+    mse = pd.concat([run.fit.mse for run in runs])
+    return _Task(task.analysis, task.choices.load().results, runs, mse, task.combined.load())
+
+
+def _task_record(task: _Task, anatomy: "preproc.Anatomy") -> TaskRecord:
     contrasts: dict[str, tuple[str, ...]] = {}
-    for model, contrast in task.combined.load():
+    for model, contrast in task.z_maps:
         contrasts[model] = (*contrasts.get(model, ()), contrast)
     return TaskRecord(
         paradigm=task.analysis.paradigm,
         behaviour_models=task.analysis.models,
-        trialwise_models=tuple(choices.results.trialwise) if choices.results else (),
+        trialwise_models=tuple(task.choices.trialwise) if task.choices else (),
         contrasts=contrasts,
         runs=tuple(_run_record(run, anatomy) for run in task.runs),
     )
 
 
-def _run_record(results: RunResults, anatomy: "preproc.Anatomy") -> RunRecord:
-    fit: FittedRun = results.fit.load()
-    run, session = results.run, results.session()
+def _run_record(loaded: _Run, anatomy: "preproc.Anatomy") -> RunRecord:
+    run, session, geometry, fit = loaded
     stages = dict.fromkeys(
-        [*anatomy.stages, *(session.stages if session else ()), *results.geometry.load().stages]
+        [*anatomy.stages, *(session.stages if session else ()), *geometry.stages]
     )
     return RunRecord(
         stem=run.stem,
@@ -100,29 +120,22 @@ def _run_record(results: RunResults, anatomy: "preproc.Anatomy") -> RunRecord:
     )
 
 
-def _answers(name: str, task: TaskResults) -> Section:
-    results = task.choices.load().results
-    mse = pd.concat([run.fit.load().mse for run in task.runs])
-    return sections.answers_section(name, results.fits if results else None, mse)
-
-
-def _task_sections(name: str, task: TaskResults, atlas: Atlas, study: Study) -> list[Section]:
-    results, z_maps = task.choices.load().results, task.combined.load()
-    best = sections.best_in_bold(pd.concat([run.fit.load().mse for run in task.runs]))
-    shown = {
-        contrast: load_image(path) for (model, contrast), path in z_maps.items() if model == best
-    }
-    choices = behaviour.person_report(results, study.behaviour).sections if results else []
+def _task_sections(name: str, task: _Task, atlas: Atlas, study: Study) -> list[Section]:
+    best = sections.best_in_bold(task.mse)
+    shown = {key[1]: load_image(path) for key, path in task.z_maps.items() if key[0] == best}
+    choices = (
+        behaviour.person_report(task.choices, study.behaviour).sections if task.choices else []
+    )
     return [
         sections.maps_section(name, best, shown, atlas),
-        *(s.within(f"task-{name}") for s in choices),
+        *(each.within(f"task-{name}") for each in choices),
     ]
 
 
-def _run_sections(results: RunResults, anatomy: "preproc.Anatomy", atlas: Atlas) -> list[Section]:
-    fit: FittedRun = results.fit.load()
-    label, session = results.run.stem.partition("_")[2], results.session()
+def _run_sections(loaded: _Run, anatomy: "preproc.Anatomy", atlas: Atlas) -> list[Section]:
+    run, session, geometry, fit = loaded
+    label = run.stem.partition("_")[2]
     return [
-        run_section(label, results.geometry.load(), fit.correction, anatomy, atlas, session),
+        run_section(label, geometry, fit.correction, anatomy, atlas, session),
         *first_level_sections(label, fit.diagnostics, fit.physiology, fit.physio_variance),
     ]

@@ -1,0 +1,73 @@
+"""Which model explains people's choices, and whether groups of people differ."""
+
+import pandas as pd
+
+from behaviour.comparison import by_person, compare, compare_groups, compare_pairs
+from behaviour.page import Block, Notice, Plot, Section, Table
+from behaviour.paired import leads, whom_it_beats
+from behaviour.problems import refuse
+from behaviour.report.canvas import panels, strips
+from behaviour.report.person import fit_warnings
+from behaviour.report.report import Report
+from behaviour.results import Results
+from behaviour.settings import FEWEST_FOR_A_TEST, BehaviourSettings
+
+
+def comparison_report(results: Results) -> Report:
+    table, losses = compare(results.fits), by_person(results.fits, "cv_loss")
+    baseline, n_people = table.baseline[0], table.n_subjects[0]
+    notes = []
+    if n_people < len(losses):
+        notes.append(
+            f"Only {n_people} of {len(losses)} people have a held-out loss for every model."
+        )
+    if n_people < FEWEST_FOR_A_TEST:
+        notes.append(
+            f"With fewer than {FEWEST_FOR_A_TEST} people, behaviour is described and not tested."
+        )
+    figure, axes = panels(1, 1, (7.0, 1.0 + 0.4 * len(table)))
+    relative = losses.sub(losses[baseline], axis=0)
+    strips(axes[0, 0], list(relative.to_numpy().T), list(relative))
+    axes[0, 0].axvline(0, color="0.6", lw=0.8)
+    axes[0, 0].set_xlabel(f"Held-out loss relative to {baseline} (nats per choice)")
+    pairs = compare_pairs(results.fits)
+    blocks: list[Block] = [
+        *map(Notice, notes),
+        Plot(
+            "behaviourComparison",
+            figure,
+            "Each dot is a person; further left is better.",
+            relative.stack().reset_index(name="loss_difference"),
+        ),
+        Table(table, "pxp is the protected exceedance probability."),
+        *[Table(pairs, "Every pair of models; p_holm is corrected for them all.")]
+        * (len(table) > 2),
+        *fit_warnings(results),
+    ]
+    tables = {"behaviour": table} | ({"pairs": pairs} if len(pairs) else {})
+    findings = (choices_sentence(table, pairs),) if len(pairs) and n_people else ()
+    section = Section("Which model explains the choices", blocks)
+    return Report([section], tables, tuple(notes), findings=findings)
+
+
+def choices_sentence(models: pd.DataFrame, pairs: pd.DataFrame) -> str:
+    best = str(models.set_index("model").cv_loss.idxmin())
+    ahead_of = leads(best, pairs[["model", "baseline", "median_difference", "p_holm"]])
+    sentence = f"In behaviour, {best} predicts held-out choices best."
+    return sentence + whom_it_beats(ahead_of, models.model[models.model != best])
+
+
+def group_differences(
+    results: Results, settings: BehaviourSettings, participants: pd.DataFrame | None
+) -> Report:
+    if not settings.groups:
+        return Report()
+    if participants is None:
+        raise refuse("[behaviour] groups is set, but there is no participants.tsv.", "Provide it.")
+    table = pd.concat(
+        compare_groups(results.parameters, participants, name) for name in settings.groups
+    )
+    caption = f"Kruskal-Wallis tests, which need {FEWEST_FOR_A_TEST} or more people in each group."
+    return Report(
+        [Section("Differences between groups", [Table(table, caption)])], {"groups": table}
+    )

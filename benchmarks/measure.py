@@ -1,0 +1,114 @@
+"""What the benchmarks share: a clock, the installed commands, and where the peers are."""
+
+import argparse
+import os
+import resource
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+RSCRIPT = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
+ANTSPYX_PYTHON = os.environ.get("ANTSPYX_PYTHON")
+PYSR_PYTHON = shlex.split(os.environ.get("PYSR_PYTHON", ""))
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of this process and its children. `peak_gb` is resident memory, with the input data."""
+
+    cpu_s: float
+    wall_s: float
+    peak_gb: float
+
+
+@dataclass(frozen=True)
+class Race:
+    """`peer_s` is None where the peer is not installed. `goal` is the ratio to reach."""
+
+    stage: str
+    ours: Cost
+    peer: str
+    peer_s: float | None
+    goal: float
+    accuracy: str = ""
+
+
+def races_in(module: str) -> list[Race]:
+    return list(import_module(f"benchmarks.{module}").races())
+
+
+def measure(work: Callable[..., T], *arguments: object) -> tuple[T, Cost]:
+    done, peaks, watching_s = threading.Event(), [], []
+
+    def watch() -> None:
+        while not done.wait(0.05):
+            peaks.append(_resident_gb())
+        watching_s.append(time.thread_time())
+
+    watcher = threading.Thread(target=watch)
+    cpu_s, wall_s = _cpu_s(), time.perf_counter()
+    watcher.start()
+    try:
+        result = work(*arguments)
+    finally:
+        done.set()
+        watcher.join()
+    cpu_s, wall_s = _cpu_s() - cpu_s - watching_s[0], time.perf_counter() - wall_s
+    return result, Cost(cpu_s, wall_s, max([*peaks, _resident_gb()]))
+
+
+def best_of(repeats: int, work: Callable[..., object], *arguments: object) -> Cost:
+    return min((measure(work, *arguments)[1] for _ in range(repeats)), key=lambda cost: cost.cpu_s)
+
+
+def _cpu_s() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _resident_gb() -> float:
+    total = 0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total / 1e9
+
+
+def words(name: str, *arguments: object) -> list[str]:
+    """A call of one of voi7t's commands, in this environment."""
+    return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
+
+
+def output_of(program: list) -> str:
+    """Its errors are shown only if it fails."""
+    done = subprocess.run(list(map(str, program)), capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+def run_checks(description: str | None, *checks: Callable[[range], None]) -> None:
+    """A command line that runs the named checks, or all, on a range of seeds and one thread."""
+    by_name = {check.__name__: check for check in checks}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", default=list(by_name), help=", ".join(by_name))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 10), metavar=("FIRST", "END"))
+    arguments = parser.parse_args()
+    with threadpool_limits(1):
+        for name in arguments.names:
+            print(f"== {name}", flush=True)
+            by_name[name](range(*arguments.seeds))

@@ -1,0 +1,88 @@
+"""The group's answers in words: the winning model, what each region encodes, and the doubts."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from behaviour.page import Block, Notice, Section, Table
+from behaviour.paired import ALPHA, leads, whom_it_beats
+from bids_app.group.families import BRAIN
+from bids_app.group.study import RegionResults
+from bids_app.report.imaging import Imaging
+
+
+def findings_section(imaging: Imaging, in_behaviour: Sequence[str]) -> Section:
+    return Section("Findings", [*in_behaviour, *_findings(imaging)])
+
+
+def _findings(imaging: Imaging) -> Iterator[Block]:
+    results, featured = imaging.results, imaging.featured
+    if results.ranking.model.nunique() > 1:
+        yield _verdict_sentence(results)
+    yield (
+        f"Effects below are those of the model {featured.model}, {featured.reason}. They rest on "
+        f"{imaging.quality.included.sum()} of {len(imaging.quality)} finished participants."
+    )
+    rows = imaging.of_featured(results.rois)
+    encodes = [
+        (roi, own.n_subjects.max(), _encodes(own)) for roi, own in rows.groupby("roi", sort=False)
+    ]
+    if encodes:
+        yield Table(
+            pd.DataFrame(encodes, columns=["region", "people", "encodes"]),
+            "Effects in percent signal change. p is corrected for the regions of a family, but not "
+            "for the number of contrasts. No detected effect is not evidence of none.",
+        )
+    yield from map(Notice, (*imaging.notes, *_warnings(imaging)))
+
+
+def _encodes(rows: pd.DataFrame) -> str:
+    if rows.estimate.isna().all():
+        return "not covered"
+    if rows.p.isna().all():
+        return "not tested: " + "; ".join(
+            f"{r.contrast} {r.estimate:+.2g}%" for r in rows.itertuples()
+        )
+    found = rows[rows.p_bonferroni < ALPHA].itertuples()
+    effects = [f"{r.contrast} {r.estimate:+.2g}% (p = {r.p_bonferroni:.2g})" for r in found]
+    return "; ".join(effects) or "no effect detected"
+
+
+def _warnings(imaging: Imaging) -> Iterator[str]:
+    whole = imaging.excluded[imaging.excluded.region.isna()].subject.unique()
+    if len(whole):
+        yield f"Left out of the imaging results: {', '.join(whole)}. See Participants."
+    if regions := list(imaging.results.uncovered.region.unique()):
+        yield f"Some runs cover too little of: {', '.join(regions)}. See Participants."
+    controls = imaging.of_featured(imaging.results.control_rois)
+    controls = controls.astype({"roi": str})
+    own = controls[~controls.roi.str.contains("-")]
+    for row in own[own.p * len(own) < ALPHA].itertuples():
+        yield (
+            f"{row.contrast} has an effect in the fourth ventricle (p = {row.p:.2g}), which has no "
+            "neurons. Suspect physiological noise or motion in nearby nuclei too."
+        )
+    rois = imaging.of_featured(imaging.results.rois)
+    for row in rois[rois.p_bonferroni < ALPHA].itertuples():
+        versus = controls[controls.roi.str.startswith(f"{row.roi}-")]
+        if (versus.p[versus.contrast == row.contrast] >= ALPHA).any():
+            yield f"{row.contrast} in {row.roi} does not differ from that in the fourth ventricle."
+
+
+def standing(results: RegionResults, region: str) -> tuple[str, dict[str, float]]:
+    """The model with the best mean rank, and its corrected p against each rival that it leads."""
+    ranks = results.ranking[results.ranking.region == region]
+    best = ranks.sort_values("mean_rank", kind="stable").model.iloc[0]
+    pairs = results.comparison.table
+    own = pairs[(pairs.region == region) & (pairs.unit == "participant")]
+    return best, leads(best, own[["model_a", "model_b", "cohens_d", "p_holm"]])
+
+
+def _verdict_sentence(results: RegionResults) -> str:
+    best, ahead_of = standing(results, BRAIN)
+    ranks = results.ranking[results.ranking.region == BRAIN].set_index("model")
+    sentence = (
+        f"Across the brain, {best} ranks first in fitting BOLD, and is the best model in "
+        f"{ranks.n_best[best]:g} of {ranks.n[best]} people."
+    )
+    return sentence + whom_it_beats(ahead_of, ranks.index.drop(best))

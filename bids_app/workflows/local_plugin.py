@@ -1,0 +1,59 @@
+"""nipype's pool of local workers, made to survive a worker's death and to end with its parent."""
+
+import multiprocessing
+import os
+import threading
+import traceback
+from collections.abc import Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+from nipype.pipeline.plugins import MultiProcPlugin
+
+
+class LocalPlugin(MultiProcPlugin):
+    """MultiProc waits for ever for a worker that was killed. This one fails its step instead."""
+
+    pool: ProcessPoolExecutor
+
+    def __init__(self, plugin_args: dict[str, Any]) -> None:
+        super().__init__(plugin_args)
+        self._start_pool()
+
+    def _start_pool(self) -> None:
+        self.pool.shutdown(wait=False)
+        context = multiprocessing.get_context("spawn")
+        self.pool = ProcessPoolExecutor(self.processors, context, _end_with_parent)
+
+    def _submit_job(self, node: Any, updatehash: bool = False) -> int:
+        try:
+            return super()._submit_job(node, updatehash)
+        except BrokenProcessPool:
+            self._start_pool()
+            return super()._submit_job(node, updatehash)
+
+    def _sort_jobs(self, jobids: Sequence[int], scheduler: str | None = None) -> list[int]:
+        """Finish one person before starting on the next, with the largest steps first."""
+        steps = {job: self.procs[job].inputs.step for job in jobids}
+        return sorted(steps, key=lambda job: (steps[job].folder.parent, -steps[job].mem_gb))
+
+    def _async_callback(self, future: Future) -> None:
+        if future.exception() is None:
+            super()._async_callback(future)
+
+    def _get_result(self, taskid: int) -> dict[str, Any] | None:
+        if self._task_obj[taskid].done() and (error := self._task_obj[taskid].exception()):
+            return {"result": None, "traceback": traceback.format_exception(error)}
+        return super()._get_result(taskid)
+
+
+def _end_with_parent() -> None:
+    """A worker that outlived a killed run would write into the folder of the resumed one."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
