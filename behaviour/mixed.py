@@ -16,6 +16,7 @@ Family = Literal["binomial", "poisson"]
 _HESSIAN_STEP = 1e-4
 _CONVERGED_NATS = 0.01
 _MAX_SEPARATED_SE = 50.0
+_SINGULAR_SD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,15 @@ class _Laplace:
                 np.outer(by_coefficients, mode) + np.outer(score, shift) + information @ gain
             )
         return total, np.concatenate([d_beta, d_factor[self.lower]])
+
+    def information(self, point: np.ndarray) -> np.ndarray:
+        """About β, with Λ taken as known."""
+        beta, factor = self.split(point)
+        total = np.zeros_like(factor)
+        for x, y, mode in zip(self.x, self.y, self.modes, strict=True):
+            own = self._settle(x, y, beta, factor, mode)[3]
+            total += np.linalg.solve(np.eye(self.size) + own @ factor @ factor.T, own)
+        return total
 
     def _settle(
         self, x: np.ndarray, y: np.ndarray, beta: np.ndarray, factor: np.ndarray, mode: np.ndarray
@@ -114,6 +124,10 @@ def fit_mixed(design: pd.DataFrame, y: pd.Series, person: pd.Series, family: Fam
     cost, gradient = problem(point)
     beta, factor = problem.split(point)
     fixed = covariance[: problem.size, : problem.size]
+    separated = np.diag(fixed).max() >= _MAX_SEPARATED_SE**2
+    # On the boundary the Hessian says nothing sound about Λ's error, so glmer leaves that out too.
+    if not separated and np.linalg.norm(factor, -2) < _SINGULAR_SD:
+        fixed = np.linalg.inv(problem.information(point))
     estimate, se = to_terms @ beta, np.sqrt(np.diag(to_terms @ fixed @ to_terms.T))
     table = pd.DataFrame({"term": design.columns, "estimate": estimate, "se": se})
     z, degrees = np.abs(estimate / se), len(rows) - 1
@@ -128,7 +142,7 @@ def fit_mixed(design: pd.DataFrame, y: pd.Series, person: pd.Series, family: Fam
         pd.DataFrame(people, list(rows), design.columns),
         between=to_terms @ factor @ factor.T @ to_terms.T,
         log_likelihood=-cost - special.gammaln(response + 1).sum(),
-        converged=bool(at_optimum and np.diag(fixed).max() < _MAX_SEPARATED_SE**2),
+        converged=bool(at_optimum and not separated),
     )
 
 

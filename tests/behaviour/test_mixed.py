@@ -9,15 +9,16 @@ from scipy.special import expit
 
 from behaviour.mixed import fit_mixed
 
-#: What lme4's glmer gives for `study`, through benchmarks/behaviour_glmer.R.
+#: What lme4's glmer gives for `study`, through benchmarks/behaviour_glmer.R; for the
+#: singular fit, with its thorough search.
 GLMER = json.loads(Path(__file__).with_name("glmer.json").read_text())
 
 
-def study(family, seed=0, n_people=15, n_rows=120, slope=0.6):
+def study(family, seed=0, n_people=15, n_rows=120, slope=0.6, variance=0.15):
     rng = np.random.default_rng(seed)
     person = np.repeat(np.arange(n_people), n_rows)
     x = np.column_stack([np.ones(len(person)), rng.normal(0.5, 1, (len(person), 2))])
-    covariance = 0.15 * np.array([[1, 0.5, 0], [0.5, 1, -0.4], [0, -0.4, 1]])
+    covariance = variance * np.array([[1, 0.5, 0], [0.5, 1, -0.4], [0, -0.4, 1]])
     eta = (
         x
         * rng.multivariate_normal([0.5, slope, -0.4], covariance, n_people, method="cholesky")[
@@ -28,9 +29,12 @@ def study(family, seed=0, n_people=15, n_rows=120, slope=0.6):
     return pd.DataFrame(x, columns=["x0", "x1", "x2"]), pd.Series(y, dtype=float), pd.Series(person)
 
 
-@pytest.mark.parametrize("family", ["binomial", "poisson"])
-def test_estimates_and_standard_errors_match_glmer(family):
-    fit, peer = fit_mixed(*study(family), family), GLMER[family]
+@pytest.mark.parametrize(
+    ("family", "variance"), [("binomial", 0.15), ("poisson", 0.15), ("binomial", 0.02)]
+)
+def test_estimates_and_standard_errors_match_glmer(family, variance):
+    fit = fit_mixed(*study(family, variance=variance), family)
+    peer = GLMER["singular" if np.linalg.eigvalsh(fit.between)[0] < 1e-8 else family]
     assert fit.converged and fit.log_likelihood == pytest.approx(peer["log_likelihood"], abs=0.01)
     assert_allclose(fit.table.estimate, peer["estimate"], rtol=0.01)
     assert_allclose(fit.table.se, peer["se"], rtol=0.03)
