@@ -16,7 +16,7 @@ from behaviour.dots.play import GREEN_COUNTS, HOVER_S, REVEAL_S
 from behaviour.settings import OptimalSettings
 
 #: What the optimal agent earns when time costs it this much: the fixed point that
-#: `python -m benchmarks.behaviour optimal` finds.
+#: `python -m benchmarks.behaviour optimal_policy` finds.
 REWARD_PER_S = 0.068
 
 

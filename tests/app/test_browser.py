@@ -1,50 +1,29 @@
 """The reports in a real browser, at a laptop's width."""
 
-import os
-import shutil
 from ast import literal_eval
+from contextlib import ExitStack
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from playwright.sync_api import sync_playwright
 
 from behaviour.page import Notice, Plot, Section, Table, write_page
+from tests.app.browser import opened
 
 HOSTILE = '</script><img src=x onerror="console.error(1)">&amp; $x^$'
 
 
 @pytest.fixture
 def visit():
-    """Open a page. The test fails on any console error, or any request beyond the page itself."""
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
-    faults = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": 1280, "height": 800}
-        )
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on(
-            "request",
-            lambda r: (
-                r.is_navigation_request()
-                or r.url.startswith(("data:", "blob:"))
-                or faults.append(r.url)
-            ),
-        )
-        yield lambda path: page.goto(path.as_uri()) and page
-    assert not faults
+    with ExitStack() as stack:
+        yield lambda path: stack.enter_context(opened(path))
 
 
 @pytest.mark.parametrize("name", ["sub-01.html", "group.html"])
 def test_a_report_fits_the_window_and_its_viewer_reads_the_map(analysed, visit, name):
     page = visit(analysed / name)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
-    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
     page.wait_for_selector("output:not(:empty)")
     page.select_option("select[name=map]", "voiDiff")
     page.select_option("select[name=region]", "AI")
@@ -64,7 +43,7 @@ def test_a_report_fits_the_window_and_its_viewer_reads_the_map(analysed, visit, 
 def test_users_text_stays_text_and_tables_sort(visit, tmp_path):
     frame = pd.DataFrame({HOSTILE: [HOSTILE, "b", "c"], "p": [0.5, 1e-9, 10.0]})
     figure = Figure()
-    figure.suptitle(HOSTILE)
+    figure.suptitle(HOSTILE, size=8)
     blocks = [HOSTILE, Notice(HOSTILE), Table(frame, HOSTILE), Plot(HOSTILE, figure, HOSTILE)]
     write_page(tmp_path / "page.html", HOSTILE, [Section(HOSTILE, blocks)], tmp_path / "figures")
     page = visit(tmp_path / "page.html")
@@ -72,3 +51,22 @@ def test_users_text_stays_text_and_tables_sort(visit, tmp_path):
     assert page.locator("img").count() == len(list(tmp_path.glob("figures/*.svg"))) == 1
     page.click("th:has-text('p') >> nth=-1")
     assert page.locator("td:last-child").all_inner_texts() == ["1e-09", "0.5", "10"]
+
+
+def test_a_clipped_label_is_noticed(visit, tmp_path):
+    figure = Figure()
+    figure.text(0.98, 0.5, "too far right")
+    write_page(tmp_path / "page.html", "", [Section("", [Plot("plot", figure)])], tmp_path)
+    with pytest.raises(AssertionError, match="too far right"):
+        visit(tmp_path / "page.html")
+
+
+def test_the_group_report_answers_first_and_keeps_each_figures_numbers(analysed, visit):
+    page = visit(analysed / "group.html")
+    titles = page.locator("h2").all_inner_texts()
+    assert titles.index("What needs a look") <= 2 and titles[-1] == "Methods"
+    assert page.locator("td a[href='./sub-02.html']").count()
+    figures = list(analysed.glob("group/figures/*.svg"))
+    assert len(figures) == page.locator("img").count()
+    without = [path.stem for path in figures if not path.with_suffix(".tsv").exists()]
+    assert without == []

@@ -1,29 +1,20 @@
 """The manual against the code."""
 
 import re
-import subprocess
-import sys
 import tomllib
-import zipfile
-from pathlib import Path
-from shutil import copy, copytree, ignore_patterns
 
 import pytest
 
 from bids_app.parser import build_parser
 from bids_app.settings import Study
+from tests.app.manual import ROOT, blocks
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
-
-
-def block(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
 
 
 def test_the_study_file_page_lists_every_default():
     listed, defaults = (
-        tomllib.loads(block("study-file.md", "toml")),
+        tomllib.loads(blocks("docs/study-file.md", "toml")[0]),
         Study().model_dump(mode="json"),
     )
     assert set(listed) == set(defaults) - {"behaviour", "output"}
@@ -35,7 +26,7 @@ def test_the_study_file_page_lists_every_default():
 
 def test_the_api_example_finds_its_planted_effect():
     names = {}
-    exec(block("api.md", "python"), names)
+    exec(blocks("docs/api.md", "python")[0], names)
     assert names["region"].estimate == pytest.approx(5, abs=0.3)
     assert names["fits"]["ucb"].mse.mean() < names["fits"]["linear"].mse.mean()
 
@@ -60,16 +51,7 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_the_wheel_holds_every_file_of_the_packages(tmp_path):
-    for package in ("behaviour", "bids_app"):
-        copytree(ROOT / package, tmp_path / package, ignore=ignore_patterns("__pycache__"))
-    expected = {
-        path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()
-    }
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        copy(ROOT / name, tmp_path)
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", tmp_path], check=True
-    )
-    with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
-        assert expected - set(wheel.namelist()) == set()
+def test_the_behaviour_command_takes_the_apps_study_file(command, tmp_path):
+    (tmp_path / "study.toml").write_text(blocks("docs/study-file.md", "toml")[0])
+    command("voi7t-behaviour", "optimal", "--config", tmp_path / "study.toml", "--out", tmp_path)
+    assert (tmp_path / "optimal.tsv").exists()

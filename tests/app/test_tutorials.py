@@ -1,19 +1,13 @@
 """The commands of the manual's tutorials, run as they are printed."""
 
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.app.browser import opened
 from tests.app.fmriprep_shaped import write_derivatives
-
-PAGE = Path(__file__).parents[2] / "docs" / "own-study.md"
+from tests.app.manual import blocks, run_block
 
 pytestmark = pytest.mark.xdist_group("tutorials")
 
@@ -21,20 +15,12 @@ pytestmark = pytest.mark.xdist_group("tutorials")
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tutorials")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for block in re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.S):
+    for block in blocks("docs/own-study.md", "sh"):
         if "--derivatives" in block:
             write_derivatives(
                 folder / "fmriprep", folder / "study", folder / "study/sourcedata/truth", "native"
             )
-        done = subprocess.run(
-            ["bash", "-euc", block],
-            cwd=folder,
-            env=os.environ | {"PATH": path},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, block + done.stderr
+        run_block(block, folder)
     return folder / "out"
 
 
@@ -74,3 +60,22 @@ def test_fmriprep_outputs_give_the_same_map(folder):
     ours, theirs = z_map(folder / "formula", "ucb"), z_map(folder / "fmriprep", "ucb")
     both = (ours != 0) & (theirs != 0)
     assert np.corrcoef(ours[both], theirs[both])[0, 1] > 0.85
+
+
+def test_the_behaviour_tutorial_finds_its_true_model(tmp_path):
+    for block in blocks("docs/behaviour.md", "sh"):
+        run_block(block, tmp_path)
+    assert table(tmp_path / "fits/fits.tsv").groupby("model").cv_loss.mean().idxmin() == "symbolic"
+    for name, figure in ("report.html", "behaviourComparison"), ("discovery.html", "paretoFronts"):
+        with opened(tmp_path / "fits" / name):
+            assert len(table(tmp_path / "fits/figures" / f"{figure}.tsv"))
+
+
+def test_the_planning_tutorial_finds_more_power_with_more_people(tmp_path):
+    for block in blocks("docs/planning.md", "sh"):
+        run_block(block, tmp_path)
+    effect = table(tmp_path / "plan/power.tsv").query("test == 'effect'").set_index("n_people")
+    assert effect.power[8].mean() + 0.2 < effect.power[24].mean()
+    assert effect.estimate.between(0.05, 0.3).all()
+    with opened(tmp_path / "plan/power.html") as page:
+        assert "Simulated people" in page.inner_text("main")

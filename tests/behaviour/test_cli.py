@@ -39,7 +39,8 @@ def test_from_simulation_through_fits_to_a_discovered_bandit_formula(tmp_path):
     )
     pd.testing.assert_series_equal(*refits)
     for table in tmp_path.rglob("*.tsv"):
-        assert set(json.loads(table.with_suffix(".json").read_text())) == set(read_table(table))
+        described = set(json.loads(table.with_suffix(".json").read_text()))
+        assert described - {"Figure"} == set(read_table(table))
 
 
 def test_recover_and_optimal_write_their_tables(tmp_path):
