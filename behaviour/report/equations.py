@@ -87,6 +87,7 @@ def _surfaces(discovery: Discovery) -> Plot:
         area = 2 + 40 * cells.weight / cells.weight.max()
         panel.scatter(cells.value, cells.equation, area, STAY_COLOUR, alpha=0.5, linewidths=0)
         panel.axline((cells.value.mean(),) * 2, slope=1, color="0.6", lw=0.8)
+        panel.update_datalim([(cells.value.min(),) * 2, (cells.value.max(),) * 2])
         panel.set(title=part.key, xlabel="Mean network")
     axes[0, 0].set_ylabel("Chosen equation")
     by_part = {part.key: cells for part, cells in discovery.surfaces.items()}

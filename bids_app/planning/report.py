@@ -33,7 +33,7 @@ def write_report(folder: Path, question: Question, power: pd.DataFrame) -> Path:
             panel.errorbar(rows.n_people, rows.power, rows.se, **style)
         panel.axhline(0.8, color="0.7", lw=0.8, ls=":")
         panel.set(title=_TITLES[test], xlabel="People", xticks=question.sample_sizes)
-    axes[0, 0].set(ylabel="Share of studies", ylim=(-0.03, 1.03))
+    axes[0, 0].set(ylabel="Share of studies", ylim=(-0.03, 1.03), yticks=[0, 0.2, 0.4, 0.6, 0.8, 1])
     figure.legend(*panel.get_legend_handles_labels(), loc="outside right center", frameon=False)
     plot = Plot("power", figure, "Bars are the simulation's standard errors.", power, COLUMNS)
     summaries = [Table(table, f"{title}.") for title, table in _summaries(power)]

@@ -6,6 +6,7 @@ import venv
 from shutil import copytree, ignore_patterns
 
 import pytest
+from deno import find_deno_bin
 
 from tests.app.browser import opened
 from tests.app.manual import ROOT, blocks, run_block
@@ -13,6 +14,7 @@ from tests.app.manual import ROOT, blocks, run_block
 pytestmark = pytest.mark.xdist_group("readme")
 
 INSTALL_AND_RUN, CONTAINERS, MAKE = blocks("README.md", "bash")
+SMALLEST = "--size tiny --participants 1 --runs 1"
 
 #: Container engines need privileges that tests lack. This one checks that the recipe is there,
 #: and runs the Dockerfile's entry point with each mount's path in place of its target.
@@ -40,17 +42,19 @@ def clone(tmp_path_factory):
 def installed(clone, command, shared_data):
     """What the first block leaves, in a new environment that borrows this one's libraries."""
     environment = clone.parent / "environment"
-    venv.create(environment, with_pip=True)
+    venv.create(environment, symlinks=True)
     (packages,) = environment.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    command("voi7t-data", "simulate", clone / "BIDS_DIR", "--size", "tiny", "--participants", 1)
+    (environment / "bin/deno").symlink_to(find_deno_bin())
+    command("voi7t-data", "simulate", clone / "BIDS_DIR", *SMALLEST.split())
     shell = {
         "programs": [environment / "bin"],
         "VOI7T_DATA": str(shared_data / "atlas"),
         "PYTHONPATH": "",
     }
-    # pip reads the second as the value of --build-isolation.
-    run_block(INSTALL_AND_RUN, clone, **shell, PIP_NO_INDEX="1", PIP_NO_BUILD_ISOLATION="0")
+    pip = {"PIP_PYTHON": str(environment), "PIP_NO_INDEX": "1"}
+    pip["PIP_NO_BUILD_ISOLATION"] = "0"  # pip reads this as the value of --build-isolation.
+    run_block(INSTALL_AND_RUN, clone, **shell, **pip)
     return packages, shell
 
 
@@ -80,7 +84,7 @@ def test_the_make_targets_run(tmp_path):
         VENV=sys.prefix,
         MAKEFLAGS=f"--old-file={sys.prefix}/.installed",
         DEMO=str(tmp_path),
-        SIMULATE="--size tiny --participants 1 --runs 1",
+        SIMULATE=SMALLEST,
         PYTEST_ADDOPTS="tests/app/test_nifti.py",
     )
     assert f"Open {tmp_path}/results/group.html" in shown and " passed" in shown
