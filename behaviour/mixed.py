@@ -54,7 +54,8 @@ class _Laplace:
             gain = np.linalg.solve(curvature, factor.T).T
             total += cost + 0.5 * np.linalg.slogdet(curvature)[1]
             # The determinant moves with the weights, directly and through the mode.
-            by_weights = 0.5 * (weight_slope * np.einsum("ij,ij->i", x @ (gain @ factor.T), x)) @ x
+            leverage = np.einsum("ji,ji->i", gain @ factor.T @ x.T, x.T)
+            by_weights = 0.5 * (weight_slope * leverage) @ x
             shift = gain.T @ by_weights
             score = residual @ x
             by_coefficients = by_weights - score - information @ (factor @ shift)
@@ -111,7 +112,7 @@ def fit_mixed(design: pd.DataFrame, y: pd.Series, person: pd.Series, family: Fam
     to_terms = np.linalg.inv(np.linalg.qr(x, mode="r")) * np.sqrt(len(x))
     rows = person.groupby(person.to_numpy()).indices
     problem = _Laplace(
-        [x[each] @ to_terms for each in rows.values()],
+        [np.asfortranarray(x[each] @ to_terms) for each in rows.values()],
         [response[each] for each in rows.values()],
         family,
     )

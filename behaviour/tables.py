@@ -60,7 +60,7 @@ def read_table(path: Path, text: Collection[str] = IDENTIFIERS) -> pd.DataFrame:
             {name: values[name] for name in values if name not in text}, columns, lines
         )
     typed = {
-        name: np.array([numeric[name][cell] for cell in cells])
+        name: np.array(list(map(numeric[name].get, cells)))
         if name in numeric
         else pd.array([values[name][cell] for cell in cells], dtype="str")
         for name, cells in columns.items()
@@ -96,7 +96,7 @@ def _rows(content: str, delimiter: str) -> dict[int, list[str]]:
 
 
 def _extent(row: list[str]) -> int:
-    return max(index for index, cell in enumerate(row) if cell.strip()) + 1
+    return next(count for count in range(len(row), 0, -1) if row[count - 1].strip())
 
 
 def _delimiter(content: str) -> str:
@@ -121,8 +121,9 @@ def _cells(content: str) -> tuple[list[int], dict[str, list[str]]]:
         cause = f"Line {header_line}, the header, repeats: {', '.join(twice)}."
         raise refuse(cause, "Give each column its own name.")
     body = {line: row for line, row in rows.items() if line > header_line}
+    quoted = '"' in content
     for line, row in body.items():
-        if any("\n" in cell and cell.count(delimiter) >= width - 1 for cell in row):
+        if quoted and any("\n" in cell and cell.count(delimiter) >= width - 1 for cell in row):
             cause = f"A quotation that ends on line {line} seems to swallow whole rows."
             raise refuse(cause, 'Remove the stray quotation marks, or write them as """".')
         if len(row) < width or extents[line] > width:

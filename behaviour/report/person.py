@@ -32,20 +32,19 @@ def fit_warnings(results: Results) -> list[Notice]:
     warnings = []
     stuck = results.fits[~is_true(results.fits.converged)]
     if len(stuck):
-        warnings.append(f"These fits did not converge: {_listed(stuck, ['model'])}.")
+        warnings.append(f"These fits did not converge: {_listed(stuck, 'model')}.")
     loose = results.parameters[results.parameters.status == "unidentified"]
     if len(loose):
+        by_model = loose.groupby("model", sort=False)
+        listed = ". In ".join(f"{name}: {_listed(rows, 'parameter')}" for name, rows in by_model)
         warnings.append(
             "The choices do not determine these parameters, so their estimates lean on the priors "
-            f"and should not be interpreted (losses stay valid): "
-            f"{_listed(loose, ['model', 'parameter'])}."
+            f"and should not be interpreted (losses stay valid). In {listed}."
         )
     return [Notice(text) for text in warnings]
 
 
-def _listed(rows: pd.DataFrame, keys: list[str]) -> str:
-    counts = rows.groupby(keys, sort=False).size().reset_index(name="people")
-    names = counts[keys].agg(" ".join, axis=1)
-    if "subject" in rows:
-        names += " (in " + counts.people.astype(str) + ")"
-    return ", ".join(names)
+def _listed(rows: pd.DataFrame, key: str) -> str:
+    """Each name, and in a group the number of people that it concerns."""
+    counts = rows[key].value_counts(sort=False).items()
+    return ", ".join(f"{name} (for {n})" if "subject" in rows else str(name) for name, n in counts)

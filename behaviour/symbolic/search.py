@@ -16,6 +16,8 @@ from behaviour.symbolic.simplify import Pool
 from behaviour.voi.expression import FUNCTIONS, parse
 
 _ENGINE_ROWS = 128
+#: With more rows than this, formulas are sifted on a sample, and only the best see every row.
+_SIFTING_ROWS = 2048
 #: Formulas are simplified if their error is within this factor of the best of no greater size.
 _PROMISING_RATIO = 3.0
 
@@ -36,13 +38,17 @@ def find_equation(
     if isinstance(engine, str) and engine not in ENGINES:
         raise refuse(f"No engine is called {engine!r}.", f"Choose from: {', '.join(ENGINES)}.")
     pool = Pool.of(x, target, shares)
-    pool.add(sympy.Float(1.0))
+    sieve = pool if len(target) <= _SIFTING_ROWS else pool.sample(_SIFTING_ROWS, seed)
+    sieve.add(sympy.Float(1.0))
     for expression in _propose(
         pool, ENGINES[engine] if isinstance(engine, str) else engine, seed, effort
     ):
-        pool.add(expression)
-    for equation in _near_front(pool.best.values(), _PROMISING_RATIO):
-        pool.simplify(equation)
+        sieve.add(expression)
+    for equation in _near_front(sieve.best.values(), _PROMISING_RATIO):
+        sieve.simplify(equation)
+    if sieve is not pool:
+        for equation in _near_front(sieve.best.values(), 1.0):
+            pool.add(equation.filled())
     front = _near_front(pool.best.values(), 1.0)
     n = 1 / np.sum(pool.weights**2)
     chosen = min(front, key=lambda each: n * np.log(each.mse) + each.size * np.log(n))
@@ -61,11 +67,8 @@ def _near_front(equations: Iterable[Equation], ratio: float) -> list[Equation]:
 
 def _propose(pool: Pool, engine: Engine, seed: int, effort: float) -> Iterable[sympy.Expr]:
     """Run the engine on a sample of rows drawn by weight, with inputs and target near unit size."""
-    rng = np.random.default_rng(seed)
-    order = rng.permutation(len(pool.y))
-    count = min(_ENGINE_ROWS, 2 * len(order))
-    rows = order[np.searchsorted(np.cumsum(pool.weights[order]), (np.arange(count) + 0.5) / count)]
-    x, y = np.column_stack(list(pool.columns.values()))[rows], pool.y[rows]
+    few = pool.sample(min(_ENGINE_ROWS, 2 * len(pool.y)), seed)
+    x, y = np.column_stack(list(few.columns.values())), few.y
     if not np.ptp(y):
         return
     x_scale = [float(scale) or 1.0 for scale in np.sqrt(np.mean(x**2, axis=0))]

@@ -40,6 +40,14 @@ class Pool:
         shares = np.asarray(weights, float)
         return cls(columns, np.asarray(y, float), shares / shares.sum(), variables)
 
+    def sample(self, count: int, seed: int) -> "Pool":
+        """An empty pool of rows drawn by weight."""
+        order = np.random.default_rng(seed).permutation(len(self.y))
+        steps = (np.arange(count) + 0.5) / count
+        rows = order[np.searchsorted(np.cumsum(self.weights[order]), steps)]
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Pool(columns, self.y[rows], np.full(count, 1 / count), self.variables)
+
     @cached_property
     def variance(self) -> float:
         """Of y, but no less than its rounding."""

@@ -35,6 +35,13 @@ def test_the_search_finds_eq_16_without_knowing_the_noise():
     assert (np.diff([(each.size, -each.mse) for each in found.front], axis=0) > 0).all()
 
 
+def test_with_many_rows_the_constants_come_from_all_of_them():
+    x = pd.concat([grid()] * 20)
+    y = noisy(0.3 + 0.02 * x.a)
+    found = behaviour.find_equation(x, y, effort=0.1)
+    assert np.abs(found.predict(x) - np.polyval(np.polyfit(x.a, y, 1), x.a)).max() < 1e-7
+
+
 def test_the_same_seed_gives_the_same_equations():
     x = grid()
     a, b = (behaviour.find_equation(x, noisy(np.sqrt(x.a + x.u)), 3, effort=0.1) for _ in "ab")
