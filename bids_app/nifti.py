@@ -89,12 +89,23 @@ def open_series(path: Path, dimensions: int | None = 4) -> Iterator[nib.Nifti1Im
     header, affine = inspect_image(path, dimensions)
     with _readable(path), _stream(path, "rb") as stream:
         on_disk = cast(ArrayProxy, cast(nib.Nifti1Image, nib.load(path)).dataobj)
-        layout = (on_disk.shape, on_disk.dtype, on_disk.offset, on_disk.slope, on_disk.inter)
-        image = nib.Nifti1Image(ArrayProxy(stream, layout, mmap=False), affine)
+        image = nib.Nifti1Image(ArrayProxy(stream, _layout(on_disk), mmap=False), affine)
         image.header.set_zooms((*image.header.get_zooms()[:3], *header.get_zooms()[3:]))
         yield image
         if stream.tell() >= _end(on_disk):
             stream.read(1)  # gzip compares its checksum only on reading past the end.
+
+
+def kept_open(image: nib.Nifti1Image) -> ArrayProxy | np.ndarray:
+    """The data, to read in pieces. nibabel would decompress from the start for each piece."""
+    data = cast(ArrayProxy | np.ndarray, image.dataobj)
+    if not isinstance(data, ArrayProxy):
+        return data
+    return ArrayProxy(data.file_like, _layout(data), mmap=False, keep_file_open=True)
+
+
+def _layout(data: ArrayProxy) -> tuple:
+    return data.shape, data.dtype, data.offset, data.slope, data.inter
 
 
 def save_image(path: Path, image: nib.Nifti1Image) -> None:

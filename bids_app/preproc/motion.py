@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.problems import refuse
+from bids_app.nifti import kept_open
 from bids_app.preproc import interpolation
 from bids_app.preproc.linear import HEAD_RADIUS_MM, rigid_matrix, rigid_parameters
 from bids_app.preproc.volume import Image, Volume, finite
@@ -26,8 +27,9 @@ def stored_order(data: np.ndarray, affine: np.ndarray) -> Volume:
 
 
 def read_volumes(bold: Image, stop: int | None = None) -> Iterator[Volume]:
+    series = kept_open(bold)
     for index in range(bold.shape[3])[:stop]:
-        data = np.asarray(bold.dataobj[..., index], dtype=np.float32)
+        data = np.asarray(series[..., index], dtype=np.float32)
         yield stored_order(finite(data), bold.affine)
 
 

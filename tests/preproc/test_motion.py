@@ -1,5 +1,6 @@
 import tracemalloc
 from dataclasses import replace
+from unittest import mock
 
 import nibabel as nib
 import numpy as np
@@ -166,3 +167,14 @@ def test_a_preprocessed_run_is_adopted_unchanged(person, run):
     assert run_section("run-1", geometry, stored, anatomy, atlas).blocks
     with pytest.raises(InputError, match="rows"):
         preproc.store_run(nib.Nifti1Image(data, affine), geometry, given[1:], series)
+
+
+def test_a_gzipped_run_is_not_opened_anew_for_each_volume(run, tmp_path):
+    scaled = nib.Nifti1Image(run.data, run.image.affine, dtype=np.int16)
+    scaled.to_filename(tmp_path / "bold.nii.gz")
+    image, opener = nib.load(tmp_path / "bold.nii.gz"), nib.openers.ImageOpener
+    with mock.patch.object(opener, "__init__", autospec=True, side_effect=opener.__init__) as opens:
+        streamed = preproc.correct_motion(image)[1]
+    assert 0 < opens.call_count <= 2
+    in_memory = preproc.correct_motion(nib.Nifti1Image(image.get_fdata(), image.affine))[1]
+    np.testing.assert_allclose(streamed, in_memory, atol=1e-4)
