@@ -3,7 +3,6 @@
 Beyond the grid, every kernel repeats the nearest edge.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ from numba import njit, prange
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bids_app.preproc.separable import NEGLIGIBLE, along_axes
-
 F = np.float32
 _ONE, _TWO, _THREE = np.arange(1, 4, dtype=np.uint64)
 _BLOCK = 512  # points whose weights fit in the first-level cache
 _PAD = 2  # coefficients beyond each edge, so that the cubic kernel needs no bounds checks
+_POLE = F(np.sqrt(3) - 2)
+_TINY = F(1e-20)  # keeps a blank background from decaying into slow subnormal numbers
 
 
 @njit(forceinline=True, fastmath=True)
@@ -102,20 +101,50 @@ def quadratic(
     return values, gradients
 
 
-@cache
-def _prefilter(size: int) -> np.ndarray:
-    """Samples to padded cubic coefficients, for a signal that stays level beyond its ends."""
-    margin = 12
-    length = size + 2 * margin
-    spline = (4 * np.eye(length) + np.eye(length, k=1) + np.eye(length, k=-1)) / 6
-    extension = np.eye(size)[np.clip(np.arange(length) - margin, 0, size - 1)]
-    matrix = np.linalg.solve(spline, extension)[margin - _PAD : _PAD - margin]
-    return np.where(np.abs(matrix) > NEGLIGIBLE, matrix, 0).astype(F)
+@njit(fastmath=True)
+def _prefilter(rows: np.ndarray) -> None:
+    """Samples to cubic coefficients down each column, in place, with padding rows to fill.
+
+    The signal stays level beyond its ends, so both recursions start from a geometric sum.
+    """
+    z, gain = _POLE, (F(1) - _POLE) ** 2
+    count, width = rows.shape
+    level = rows[count - _PAD - 1] / (F(1) - z)
+    for pad in range(_PAD):
+        for j in range(width):
+            rows[pad, j] = rows[_PAD, j] / (F(1) - z)
+            rows[count - 1 - pad, j] = rows[count - 1 - _PAD, j]
+    for i in range(_PAD, count):
+        row, before = rows[i], rows[i - 1]
+        for j in range(width):
+            row[j] += z * before[j]
+    for j in range(width):
+        beyond = (rows[count - 1, j] - level[j]) / (F(1) - z * z)
+        rows[count - 1, j] = gain * (level[j] / (F(1) - z) + beyond)
+    for i in range(count - 2, -1, -1):
+        row, after = rows[i], rows[i + 1]
+        for j in range(width):
+            row[j] = gain * row[j] + z * after[j]
 
 
+@njit(cache=True, fastmath=True)
 def cubic_coefficients(data: np.ndarray) -> np.ndarray:
     """What `cubic` needs in order to pass through every sample of a volume."""
-    return along_axes(data, [_prefilter(size) for size in data.shape])
+    nx, ny, nz = data.shape
+    padded = np.empty((nx + 2 * _PAD, ny + 2 * _PAD, nz + 2 * _PAD), F)
+    turned = np.empty((nz + 2 * _PAD, ny), F)  # Recursions vectorise only across rows.
+    for x in range(nx):
+        plane = padded[x + _PAD]
+        for y in range(ny):
+            for z in range(nz):
+                turned[z + _PAD, y] = data[x, y, z] + _TINY
+        _prefilter(turned)
+        for y in range(ny):
+            for z in range(nz + 2 * _PAD):
+                plane[y + _PAD, z] = turned[z, y]
+        _prefilter(plane)
+    _prefilter(padded.reshape(len(padded), -1))
+    return padded
 
 
 @njit(fastmath=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 # Smaller weights change nothing in float32, and their products are slow subnormal numbers.
-NEGLIGIBLE = 1e-8
+_NEGLIGIBLE = 1e-8
 
 
 def along_axes(data: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
@@ -23,7 +23,7 @@ def gaussian_matrix(size: int, centres: np.ndarray, sigma: float) -> np.ndarray:
     """Gaussian averages of `size` samples around each centre, renormalised at the ends."""
     weights = np.exp(-0.5 * ((np.arange(size) - centres[:, None]) / max(sigma, 0.05)) ** 2)
     weights /= weights.sum(axis=1, keepdims=True)
-    return np.where(weights > NEGLIGIBLE, weights, 0)
+    return np.where(weights > _NEGLIGIBLE, weights, 0)
 
 
 @dataclass(frozen=True)
