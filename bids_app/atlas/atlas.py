@@ -6,7 +6,7 @@ from functools import cached_property
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 BUILTIN_SPACE = "MNI152NLin2009aSym"
 PUBLISHED_SPACE = "MNI152NLin2009cAsym"
@@ -55,6 +55,15 @@ class Atlas:
         points = self.points_mm(name)
         half = points[points[:, 0] <= np.median(points[:, 0])]
         return half[np.linalg.norm(half - half.mean(axis=0), axis=1).argmin()]
+
+    def neighbours(self, name: str, within_mm: float) -> list[str]:
+        tree = spatial.KDTree(self.points_mm(name))
+        gaps = {
+            other: tree.query(self.points_mm(other), distance_upper_bound=within_mm)[0].min()
+            for other in self.rois
+            if other != name
+        }
+        return [other for other, gap_mm in gaps.items() if gap_mm < within_mm]
 
     def roi_image(self, name: str) -> nib.Nifti1Image:
         volume = np.zeros(self.t1w.shape, np.uint8)

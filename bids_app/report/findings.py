@@ -6,16 +6,21 @@ import pandas as pd
 
 from behaviour.page import Block, Notice, Section, Table
 from behaviour.paired import ALPHA, leads, whom_it_beats
+from bids_app.atlas import Atlas
 from bids_app.group.families import BRAIN
 from bids_app.group.study import RegionResults
 from bids_app.report.imaging import Imaging
 
+_TOUCHING_MM = 3
+#: In simulation, 2 mm voxels show an eighth of a touching region's effect, and 3 mm a quarter.
+_SPILLED_SHARE = 1 / 3
 
-def findings_section(imaging: Imaging, in_behaviour: Sequence[str]) -> Section:
-    return Section("Findings", [*in_behaviour, *_findings(imaging)])
+
+def findings_section(imaging: Imaging, atlas: Atlas, in_behaviour: Sequence[str]) -> Section:
+    return Section("Findings", [*in_behaviour, *_findings(imaging, atlas)])
 
 
-def _findings(imaging: Imaging) -> Iterator[Block]:
+def _findings(imaging: Imaging, atlas: Atlas) -> Iterator[Block]:
     results, featured = imaging.results, imaging.featured
     if results.ranking.model.nunique() > 1:
         yield _verdict_sentence(results)
@@ -24,6 +29,7 @@ def _findings(imaging: Imaging) -> Iterator[Block]:
         f"{imaging.quality.included.sum()} of {len(imaging.quality)} finished participants."
     )
     rows = imaging.of_featured(results.rois)
+    rows = rows.assign(source=spilled_from(rows, atlas))
     encodes = [
         (roi, own.n_subjects.max(), _encodes(own)) for roi, own in rows.groupby("roi", sort=False)
     ]
@@ -33,7 +39,24 @@ def _findings(imaging: Imaging) -> Iterator[Block]:
             "Effects in percent signal change. p is corrected for the regions of a family, but not "
             "for the number of contrasts. No detected effect is not evidence of none.",
         )
+    for row in rows.dropna(subset="source").itertuples():
+        yield Notice(
+            f"{row.contrast} in {row.roi} is under a third of that in {row.source}, which it "
+            "touches. Voxels that straddle the two can explain it."
+        )
     yield from map(Notice, (*imaging.notes, *_warnings(imaging)))
+
+
+def spilled_from(rows: pd.DataFrame, atlas: Atlas) -> pd.Series:
+    """For each faint effect, a touching region whose far larger one may be all that it shows."""
+    found, sources = rows[rows.p_bonferroni < ALPHA], pd.Series(None, rows.index, object)
+    for row in found.itertuples():
+        share = row.estimate / found.estimate
+        larger = found[(found.contrast == row.contrast) & share.between(0, _SPILLED_SHARE)]
+        if len(larger):
+            touching = larger.roi[larger.roi.isin(atlas.neighbours(row.roi, _TOUCHING_MM))]
+            sources[row.Index] = " and ".join(touching) or None
+    return sources
 
 
 def _encodes(rows: pd.DataFrame) -> str:
@@ -44,7 +67,11 @@ def _encodes(rows: pd.DataFrame) -> str:
             f"{r.contrast} {r.estimate:+.2g}%" for r in rows.itertuples()
         )
     found = rows[rows.p_bonferroni < ALPHA].itertuples()
-    effects = [f"{r.contrast} {r.estimate:+.2g}% (p = {r.p_bonferroni:.2g})" for r in found]
+    effects = [
+        f"{r.contrast} {r.estimate:+.2g}% (p = {r.p_bonferroni:.2g}"
+        + (")" if pd.isna(r.source) else f", perhaps from {r.source})")
+        for r in found
+    ]
     return "; ".join(effects) or "no effect detected"
 
 

@@ -1,21 +1,33 @@
 """What was left out or fallen back on, said once with where it applies."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from bids_app.dataset.record import Record
 
 _MOST_NAMED = 4
+_NUMBER = re.compile(r"(?<= )\d+(?:\.\d+)?\b")
 
 
 def gathered_notes(records: Sequence[Record]) -> list[str]:
     runs = [run for record in records for task in record.tasks.values() for run in task.runs]
-    stems = defaultdict(list)
+    alike = defaultdict(list)
     for run in runs:
         for note in run.notes:
-            stems[note].append(run.stem)
-    general = dict.fromkeys(note for record in records for note in record.notes)
-    return [*general, *(f"{_where(found, len(runs))}: {note}" for note, found in stems.items())]
+            alike[_NUMBER.sub("#", note)].append((run.stem, note))
+    notes = list(dict.fromkeys(note for record in records for note in record.notes))
+    for found in alike.values():
+        stems, texts = zip(*found, strict=True)
+        notes.append(f"{_where(list(dict.fromkeys(stems)), len(runs))}: {with_ranges(texts)}")
+    return notes
+
+
+def with_ranges(texts: Sequence[str]) -> str:
+    """One text for several that differ only in their numbers."""
+    places = zip(*map(_NUMBER.findall, texts), strict=True)
+    ends = (dict.fromkeys([min(each, key=float), max(each, key=float)]) for each in places)
+    return _NUMBER.sub(lambda _: " to ".join(next(ends)), texts[0])
 
 
 def _where(stems: list[str], n_runs: int) -> str:

@@ -49,7 +49,7 @@ def analyse_group(
             task, people, plans[task], atlas, study.group, seed, prefix, choices
         )
         own = [
-            findings_section(imaging, report.findings),
+            findings_section(imaging, atlas, report.findings),
             *imaging_sections(imaging, atlas, study.group),
             *report.sections,
         ]
