@@ -71,7 +71,8 @@ class Equation:
     def text(self) -> str:
         """The equation with four digits in each number."""
         rounded = (sympy.Float(f"{value:.4g}") for value in self.constants)
-        return as_text(self.form.xreplace(dict(zip(self.symbols, rounded, strict=True))))
+        filled = self.form.xreplace(dict(zip(self.symbols, rounded, strict=True)))
+        return as_text(sympy.signsimp(filled))
 
     def filled(self, exact: Mapping[int, int] | None = None) -> sympy.Expr:
         """The form with its constants as floats, or as the whole numbers given by position."""

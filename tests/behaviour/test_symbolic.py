@@ -42,6 +42,11 @@ def test_with_many_rows_the_constants_come_from_all_of_them():
     assert np.abs(found.predict(x) - np.polyval(np.polyfit(x.a, y, 1), x.a)).max() < 1e-7
 
 
+def test_an_equation_is_printed_without_double_negatives():
+    equation = Equation.of(sympy.sympify("0.2 - a/(-4.0*u - 47.5)"), sympy.symbols("a u"))
+    assert equation.text == "a/(4.0*u + 47.5) + 0.2"
+
+
 def test_the_same_seed_gives_the_same_equations():
     x = grid()
     a, b = (behaviour.find_equation(x, noisy(np.sqrt(x.a + x.u)), 3, effort=0.1) for _ in "ab")
