@@ -21,7 +21,6 @@ from bids_app.glm.weights import read_modulators, shared_weights, standardise
 
 # FEAT needs a duration, so an impulse is written as a brief event of the same area.
 _FSL_IMPULSE_S = 0.05
-_WITHIN_TRIALS = ["sample", "first_visit", "switch", "arrival", "missed"]
 
 Contrasts = dict[str, dict[str, float]]
 
@@ -30,14 +29,14 @@ Contrasts = dict[str, dict[str, float]]
 class Task:
     """One run. `events[model][regressor]` is a table of onset, duration and weight.
 
-    `trials` holds the dot task's sampling periods, and `outside_trials` the events that
+    `trials` holds the dot task's sampling periods, and `beside_trials` the events that
     are fitted beside them.
     """
 
     events: dict[str, dict[str, pd.DataFrame]]
     contrasts: dict[str, Contrasts]
     trials: pd.DataFrame | None = None
-    outside_trials: tuple[pd.DataFrame, ...] = ()
+    beside_trials: tuple[pd.DataFrame, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
@@ -82,17 +81,24 @@ def build_tasks(
     contrasts = _contrasts(paradigm, weights, kept.columns, settings)
     notes = _notes(paradigm, rows, modulators, contrasts, settings)
     in_run = [rows.index.get_level_values(0) == index for index in range(len(runs))]
-    outside = shared.drop(columns=_WITHIN_TRIALS, errors="ignore")
     return [
         Task(
             events={model: _tables(run, table[here]) for model, table in weights.items()},
             contrasts=contrasts,
             trials=dot_trials(run.fillna({"duration": 0})) if paradigm == "dots" else None,
-            outside_trials=tuple(_tables(run, outside[here]).values()),
+            beside_trials=_beside_trials(run, shared[here]),
             notes=notes,
         )
         for run, here in zip(runs, in_run, strict=True)
     ]
+
+
+def _beside_trials(run: pd.DataFrame, shared: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+    """Switches stay in: long trials have more of them, so their patterns would look alike."""
+    spanned = ["sample", "missed"]
+    if "first_visit" in shared and shared["first_visit"].nunique() < 2:
+        spanned.append("first_visit")
+    return tuple(_tables(run, shared.drop(columns=spanned, errors="ignore")).values())
 
 
 def _tables(run: pd.DataFrame, weights: pd.DataFrame) -> dict[str, pd.DataFrame]:

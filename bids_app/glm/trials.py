@@ -35,7 +35,7 @@ class TrialFitter:
         self._table = table[table["onset"] < designs.times_s.max() - _RESPONSE_PEAK_S]
         rows = self._table[["onset", "duration"]].assign(weight=1.0)
         singles = [rows.iloc[[index]] for index in range(len(rows))]
-        self._columns = convolve_events([*singles, *task.outside_trials], designs.times_s)
+        self._columns = convolve_events([*singles, *task.beside_trials], designs.times_s)
         self._patterns = np.full((len(rows), n_voxels), np.nan, np.float32)
         self._covariance, self._n_fitted = np.zeros((len(rows), len(rows))), 0
 

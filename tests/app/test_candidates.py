@@ -6,14 +6,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.app import content
+from tests.app.outputs import table
 
 OPTIONS = ("participant", "--atlas", "builtin", "--nprocs", "1")
 MODULATORS = ("voi_stay", "voi_switch", "mu_attended", "mu_unattended")
 HOSTILE = "=<b>../$x^$ `rm`"
-
-
-def table(path):
-    return pd.read_csv(path, sep="\t")
 
 
 def study_with(path, candidates):

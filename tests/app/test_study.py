@@ -9,16 +9,13 @@ import pandas as pd
 import pytest
 
 from behaviour.problems import ExitCode
+from tests.app.outputs import table
 
 MODELS = ("linear", "ucb", "ann", "symbolic")
 CONTRASTS = ("voiSum", "voiDiff", "vosSum", "vosDiff")
 SPACE = "space-MNI152NLin2009aSym"
 RUN = "sub-01_task-dots_run-1"
 SUBJECTS = ("sub-01", "sub-02", "sub-03")
-
-
-def table(path):
-    return pd.read_csv(path, sep="\t")
 
 
 def truth(tiny, name):

@@ -2,12 +2,12 @@
 
 import nibabel as nib
 import numpy as np
-import pandas as pd
 import pytest
 
 from tests.app.browser import opened
 from tests.app.fmriprep_shaped import write_derivatives
 from tests.app.manual import blocks, run_block
+from tests.app.outputs import table
 
 pytestmark = pytest.mark.xdist_group("tutorials")
 
@@ -22,10 +22,6 @@ def folder(tmp_path_factory):
             )
         run_block(block, folder)
     return folder / "out"
-
-
-def table(path):
-    return pd.read_csv(path, sep="\t")
 
 
 def z_map(out, model, contrast="voiSum"):

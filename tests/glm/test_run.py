@@ -356,6 +356,19 @@ def test_single_trial_patterns_recover_each_trials_pattern(people):
     assert trials.patterns.std() == pytest.approx(expected.std(), rel=0.05)
 
 
+@pytest.mark.parametrize("name", ["switch", "arrival", "first_visit"])
+def test_a_response_to_switching_stays_out_of_the_trials_patterns(people, name):
+    run, task = box(noise=0.01), dots_task(people[0])
+    run.add(5 * run.response(task.events["ucb"][name]))
+    assert np.abs(run.fit(task, unsmoothed=run.mask).trials.patterns).mean() < 0.05
+
+
+def test_a_person_who_never_switches_has_sound_patterns(people):
+    staying = [run.assign(patch="left") for run in people[0]["ucb"]]
+    run, task = box(noise=0.01), dots_task({"ucb": [staying[0], people[0]["ucb"][1]]})
+    assert np.abs(run.fit(task, unsmoothed=run.mask).trials.patterns).mean() < 0.05
+
+
 def test_the_trials_noise_covariance_is_that_of_their_patterns(people):
     run = box(side=20)
     trials = run.fit(dots_task(people[0]), unsmoothed=run.mask).trials
