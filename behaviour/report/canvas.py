@@ -30,6 +30,7 @@ def intervals(axes: Axes, centre: Any, se: Any, n_people: int) -> None:
     """A 95% t interval behind each row of `strips`."""
     half = np.nan_to_num(stats.t.isf(0.025, n_people - 1) * se)
     axes.barh(range(len(half)), 2 * half, left=centre - half, color="0.85")
+    axes.use_sticky_edges = False  # A bar's end would be the frame's, with marks half hidden.
     axes.axvline(0, color="0.5", lw=0.8)
 
 

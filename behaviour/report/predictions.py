@@ -76,6 +76,7 @@ def _switch_rates(fitted: Fitted) -> Report:
     axes[0, 0].plot(curves.pop(_OBSERVED), "ko", label=_OBSERVED, zorder=3)
     axes[0, 0].plot(curves, label=list(curves))
     axes[0, 0].set(xlabel="Choice in the block", ylabel="Probability of changing arm")
+    axes[0, 0].locator_params("x", integer=True)
     figure.legend(loc="outside right center", frameon=False)
     caption = "Changes of arm, and each model's prediction from the choices and rewards before."
     return Report([Section(_TITLE, [Plot("predictiveChecks", figure, caption, table)])])
