@@ -60,7 +60,7 @@ def installed(clone, command, shared_data):
 
 def test_the_installed_app_has_every_file_and_writes_its_reports(clone, installed):
     for package in ("behaviour", "bids_app"):
-        files = (path.relative_to(clone) for path in (clone / package).rglob("*.*"))
+        files = (path.relative_to(clone) for path in (clone / package).rglob("*"))
         assert [path for path in files if not (installed[0] / path).exists()] == []
     with opened(clone / "OUT_DIR/group.html") as page:
         assert "VTA" in page.inner_text("main")

@@ -182,12 +182,14 @@ def test_choice_probabilities_match_smiths_solver(shared_data, smith):
         assert -loss == pytest.approx(at_half, abs=1e-6)
 
 
-def test_the_posterior_mode_of_smiths_participant(smith):
+def test_the_posterior_mode_and_free_energy_of_smiths_participant(smith):
     study = BehaviourSettings(bandit={"novelty_scale": 1})
     results = behaviour.fit(smith, ["active_inference"], settings=study)
     assert_allclose(results.parameters.estimate, [9.912, 1.341, 0.171, 0.395, 0.459], atol=1e-3)
     fit, first_choices = results.fits.iloc[0], 20 * np.log(1 / 3)
     assert -fit.loss * fit.n_choices + first_choices == pytest.approx(-240.83, abs=0.005)
+    # The reference lies between the exact Hessian's value, which we report, and Fisher's (-255.66).
+    assert fit.free_energy + first_choices == pytest.approx(-255.63, abs=0.1)
 
 
 def test_the_free_energy_is_the_laplace_formula_with_the_exact_hessian(smith):

@@ -40,7 +40,8 @@ def test_from_simulation_through_fits_to_a_discovered_bandit_formula(tmp_path):
     pd.testing.assert_series_equal(*refits)
     for table in tmp_path.rglob("*.tsv"):
         described = set(json.loads(table.with_suffix(".json").read_text()))
-        assert described - {"Figure"} == set(read_table(table))
+        caption = {"Figure"} if table.parent.name == "figures" else set()
+        assert described == {*read_table(table), *caption}
 
 
 def test_recover_and_optimal_write_their_tables(tmp_path):

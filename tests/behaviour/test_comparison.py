@@ -40,7 +40,8 @@ def test_losses_are_relative_to_linear_and_tested_by_wilcoxon():
 def test_identical_models_tie():
     table = behaviour.compare(fits_of(a=[0.1, 0.2, 0.3], b=[0.1, 0.2, 0.3]))
     assert_allclose(table.pxp, 0.5)
-    assert table.p_wilcoxon[1] == 1 and not table.mean_difference.any()
+    assert np.isnan(table.p_wilcoxon[0]) and table.p_wilcoxon[1] == 1
+    assert not table.mean_difference.any()
 
 
 def test_two_people_are_described_and_not_tested():

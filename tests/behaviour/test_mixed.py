@@ -30,11 +30,12 @@ def study(family, seed=0, n_people=15, n_rows=120, slope=0.6, variance=0.15):
 
 
 @pytest.mark.parametrize(
-    ("family", "variance"), [("binomial", 0.15), ("poisson", 0.15), ("binomial", 0.02)]
+    ("case", "family", "variance"),
+    [("binomial", "binomial", 0.15), ("poisson", "poisson", 0.15), ("singular", "binomial", 0.02)],
 )
-def test_estimates_and_standard_errors_match_glmer(family, variance):
-    fit = fit_mixed(*study(family, variance=variance), family)
-    peer = GLMER["singular" if np.linalg.eigvalsh(fit.between)[0] < 1e-8 else family]
+def test_estimates_and_standard_errors_match_glmer(case, family, variance):
+    fit, peer = fit_mixed(*study(family, variance=variance), family), GLMER[case]
+    assert (np.linalg.eigvalsh(fit.between)[0] < 1e-8) == (case == "singular")
     assert fit.converged and fit.log_likelihood == pytest.approx(peer["log_likelihood"], abs=0.01)
     assert_allclose(fit.table.estimate, peer["estimate"], rtol=0.01)
     assert_allclose(fit.table.se, peer["se"], rtol=0.03)
