@@ -46,8 +46,10 @@ def with_values(
     table: pd.DataFrame, rows: np.ndarray, columns: Mapping[str, np.ndarray]
 ) -> pd.DataFrame:
     """`table` with new columns, which have values at the positions `rows` alone."""
-    added = pd.DataFrame(dict(columns), rows, dtype=float).reindex(range(len(table)))
-    return table.assign(**{name: added[name].to_numpy() for name in columns})
+    added = {name: np.full(len(table), np.nan) for name in columns}
+    for name, values in columns.items():
+        added[name][rows] = values
+    return table.assign(**added)
 
 
 def flag(

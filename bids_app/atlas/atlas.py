@@ -6,7 +6,7 @@ from functools import cached_property
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage, spatial
+from scipy import ndimage
 
 BUILTIN_SPACE = "MNI152NLin2009aSym"
 PUBLISHED_SPACE = "MNI152NLin2009cAsym"
@@ -57,7 +57,9 @@ class Atlas:
         return half[np.linalg.norm(half - half.mean(axis=0), axis=1).argmin()]
 
     def neighbours(self, name: str, within_mm: float) -> list[str]:
-        tree = spatial.KDTree(self.points_mm(name))
+        from scipy.spatial import KDTree  # The input checks load this module, and never ask.
+
+        tree = KDTree(self.points_mm(name))
         gaps = {
             other: tree.query(self.points_mm(other), distance_upper_bound=within_mm)[0].min()
             for other in self.rois

@@ -133,8 +133,9 @@ def _wins(
         return
     pairs, true = np.array(list(combinations(range(len(models)), 2))), models.index(truth)
     p = holm(family_size * signed_rank_p(errors[:, pairs[:, 0]] - errors[:, pairs[:, 1]]))
-    rivals = pairs[(pairs == true).any(axis=1)].sum(axis=1) - true
+    own = (pairs == true).any(axis=1)
+    rivals = pairs[own].sum(axis=1) - true
     ahead = (errors[:, rivals] - errors[:, [true]]).mean(axis=0) > 0
-    beaten = ahead & (p[(pairs == true).any(axis=1)] < ALPHA)
+    beaten = ahead & (p[own] < ALPHA)
     yield from ((region, models[k], won, np.nan) for k, won in zip(rivals, beaten, strict=True))
     yield region, ALL_RIVALS, beaten.all(), np.nan

@@ -17,12 +17,11 @@ _FIELDMAPS = {
 
 
 _REGIONS = {
-    "published": "The template is that of Fonov et al. (2011). Masks came from Pauli et al. (2018; "
-    "VTA and SN), Levinson et al. (2023; DRN), Dahl et al. (2022; LC), Neudorfer et al. (2020; "
-    "VSN) and Ding et al. (2020; ACC and AI).",
-    "builtin": "The template is that of Fonov et al. (2011). Regions were ellipsoids with the "
-    "centres and volumes of published masks, and not anatomical masks themselves.",
-    "custom": "The template is that of Fonov et al. (2011). Regions were the study's own masks.",
+    "published": "Masks came from Pauli et al. (2018; VTA and SN), Levinson et al. (2023; DRN), "
+    "Dahl et al. (2022; LC), Neudorfer et al. (2020; VSN) and Ding et al. (2020; ACC and AI).",
+    "builtin": "Regions were ellipsoids with the centres and volumes of published masks, and not "
+    "anatomical masks themselves.",
+    "custom": "Regions were the study's own masks.",
 }
 _MODEL_SOURCES = {"active_inference": "Smith et al., 2020", "thompson": "Gershman, 2018"}
 
@@ -34,13 +33,14 @@ def methods_section(
     study = Study.model_validate(first.study)
     tasks = {name: task for record in records for name, task in record.tasks.items()}
     runs = [run for record in records for task in record.tasks.values() for run in task.runs]
+    regions = _REGIONS.get(first.settings.get("atlas", "").partition(" ")[0], "")
     paragraphs = [
         f"Data were analysed with voi7t {first.versions['voi7t']}, which builds on Nipype "
         "(Gorgolewski et al., 2011) and PyBIDS (Yarkoni et al., 2019), and follows D'Ambrogio "
         "et al. (2026, doi:10.1038/s41593-026-02342-9).",
         *(_behaviour(name, task) for name, task in tasks.items() if task.behaviour_models),
         _preprocessing(runs, first.space, study),
-        _REGIONS.get(first.settings.get("atlas", "").partition(" ")[0], ""),
+        regions and f"The template is that of Fonov et al. (2011). {regions}",
         _first_level(runs, study),
         group.methods_text(group_settings) if group_settings else "",
         " ".join(gathered_notes(records)),

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import nibabel as nib
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 
 from behaviour.problems import InputError
+from benchmarks.measure import words
 from bids_app.cli import read_settings
 from bids_app.dataset.checks import check_dataset
 from bids_app.parser import build_parser
@@ -112,8 +112,8 @@ def command():
     """Run an installed command as a user would."""
 
     def run(name, *arguments, expect=0, env=None):
-        words = [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
-        done = subprocess.run(words, capture_output=True, text=True, env=os.environ | (env or {}))
+        call, env = words(name, *arguments), os.environ | (env or {})
+        done = subprocess.run(call, capture_output=True, text=True, env=env)
         assert done.returncode == expect, done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done

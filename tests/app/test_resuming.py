@@ -5,10 +5,8 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -16,6 +14,7 @@ import psutil
 import pytest
 
 from behaviour.problems import ExitCode
+from benchmarks import measure
 from benchmarks.app import cloned, content
 
 OPTIONS = ("participant", "--atlas", "builtin", "--models", "ucb", "--skip-bids-validation")
@@ -73,8 +72,8 @@ def test_changes_rerun_what_depends_on_them(command, one_run, tmp_path):
 
 
 def start(*arguments):
-    words = [Path(sys.executable).with_name("voi7t"), *arguments, *OPTIONS, "--nprocs", "2"]
-    return subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+    call = measure.words("voi7t", *arguments, *OPTIONS, "--nprocs", "2")
+    return subprocess.Popen(call, stderr=subprocess.PIPE, text=True)
 
 
 def wait_for(process, words):

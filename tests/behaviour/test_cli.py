@@ -1,7 +1,5 @@
 import json
-import re
 import tomllib
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -12,6 +10,7 @@ from behaviour.cli import main
 from behaviour.inputs import read_inputs
 from behaviour.page import Notice, Plot, write_page
 from behaviour.tables import read_table
+from tests.app.manual import blocks
 
 
 def run(*arguments):
@@ -129,10 +128,9 @@ def test_one_short_run_is_still_reported(one_trial):
 
 
 def test_the_manuals_examples_work():
-    manual = (Path(__file__).parents[2] / "docs/behaviour.md").read_text()
-    settings, formula, _ = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", manual, re.S))
+    settings, formula, _ = map(tomllib.loads, blocks("docs/behaviour.md", "toml"))
     assert BehaviourSettings(**settings["behaviour"]).discovery == BehaviourSettings().discovery
-    for code in re.findall(r"```python\n(.*?)```", manual, re.S):
+    for code in blocks("docs/behaviour.md", "python"):
         exec(code, names := {})
         assert names["results"].fits.cv_loss.idxmin() > 0
     fits = behaviour.fit(
