@@ -5,6 +5,7 @@ Method: docs/methods/first-level.md#the-flexible-response-ours
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -149,19 +150,35 @@ def activity_grid_s(times_s: np.ndarray) -> np.ndarray:
 
 
 def respond(activity: np.ndarray, basis: Basis, times_s: np.ndarray) -> np.ndarray:
-    """The response (..., n_shapes) at `times_s` (...) to activity on `activity_grid_s`.
+    """The response (..., n_shapes) at `times_s` (...) to activity on `activity_grid_s`."""
+    return read_response(convolved(activity, basis), basis, times_s)
+
+
+def convolved(activity: np.ndarray, basis: Basis) -> np.ndarray:
+    """Shapes x steps: the response to activity on `activity_grid_s`, which it outlasts."""
+    length = fft.next_fast_len(len(activity) + basis.kernels.shape[1], real=True)
+    response = fft.irfft(fft.rfft(activity, length) * _gains(basis, length), length)
+    # Rounding error must not pass for the response to events after the last volume.
+    response[np.abs(response) <= 1e-12 * np.abs(activity).max()] = 0
+    return response
+
+
+@lru_cache(maxsize=4)
+def _gains(basis: Basis, length: int) -> np.ndarray:
+    """The shapes' spectra, which all regressors of a run share."""
+    return fft.rfft(basis.kernels, length)
+
+
+def read_response(response: np.ndarray, basis: Basis, times_s: np.ndarray) -> np.ndarray:
+    """A `convolved` response (..., n_shapes) at `times_s` (...).
 
     Time is the last axis of `times_s`. Each further shape is made orthogonal to the first along it.
     That leaves their span as it is, and the first one's coefficient as it would be without them.
     """
-    length = fft.next_fast_len(len(activity) + basis.kernels.shape[1], real=True)
-    response = fft.irfft(fft.rfft(activity, length) * fft.rfft(basis.kernels, length), length).T
     position = (times_s - basis.delay_s - _START_S) / _STEP_S
     below = position.astype(int)
-    beyond = (position - below)[..., None]
-    values = response[below] + beyond * (response[below + 1] - response[below])
-    # Rounding error must not pass for the response to events after the last volume.
-    values = np.where(np.abs(values) > 1e-12 * np.abs(activity).max(), values, 0)
+    low, high = (response.take(below + step, axis=1) for step in (0, 1))
+    values = np.moveaxis(low + (position - below) * (high - low), 0, -1)
     if basis.labels:
         first = values[..., :1] - values[..., :1].mean(axis=-2, keepdims=True)
         power = np.maximum(np.square(first).sum(axis=-2, keepdims=True), np.finfo(float).tiny)

@@ -19,6 +19,7 @@ from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from bids_app.design.regressors import RunDesign
 from bids_app.glm.joint import (
@@ -37,7 +38,8 @@ from bids_app.series import Series, slice_spans, unpack
 
 #: The name, which no candidate can have, of the regressors that all candidates share.
 SHARED = ""
-_BLOCK_VOXELS = 512
+_BLOCK_VOXELS = 128
+_VOLUMES_IN_CACHE = 32
 _NEGLIGIBLE_LOSS = 0.03
 
 
@@ -191,7 +193,7 @@ def clean_slices(
     spans, waiting = slice_spans(mask), {}
     for ahead in range(len(spans) + smoother.reach):
         if ahead < len(spans) and valid[spans[ahead]].any():
-            raw = np.asarray(series[:, spans[ahead]], np.float32)
+            raw = np.ascontiguousarray(series[:, spans[ahead]], np.float32)
             waiting[ahead] = _clean(ahead, raw, mask, valid[spans[ahead]], designs, smoother)
         plain = waiting.pop(ahead - smoother.reach, None)
         if plain and plain.plane.any():
@@ -208,8 +210,7 @@ def _clean(
     designs: SliceDesigns,
     smoother: SliceSmoother,
 ) -> Slice:
-    with np.errstate(invalid="ignore"):
-        mean, spread = raw.mean(axis=0), np.ptp(raw, axis=0)
+    mean, spread = _mean_and_range(raw)
     # Percent signal change means nothing without a baseline well above zero.
     usable = valid & (spread > 0) & (mean > spread / 5) & np.isfinite(spread)
     plane = mask[:, :, index].copy()
@@ -220,9 +221,34 @@ def _clean(
     removed = np.empty(len(sources))
     for start in range(0, len(sources), _BLOCK_VOXELS):
         rows = slice(start, start + _BLOCK_VOXELS)
-        block = raw.take(sources[rows], axis=1) - values[rows, -1]
-        coefficients = block.T @ physio
-        np.subtract(block.T, coefficients @ physio.T, out=values[rows, :-1])
+        block = values[rows, :-1]
+        _changes(raw, sources[rows], mean, values[rows])
+        coefficients = block @ physio
+        block -= coefficients @ physio.T
         judged = coefficients[:, : designs.n_judged[index]]
         removed[rows] = row_products(judged, judged)
     return Slice(index, plane, values[:, :-1], values[:, -1], removed)
+
+
+@njit(cache=True, nogil=True)
+def _mean_and_range(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column, in one pass. The mean is NaN where a value is."""
+    total, low, high = np.zeros(raw.shape[1], np.float32), raw[0].copy(), raw[0].copy()
+    for t in range(len(raw)):
+        for voxel in range(raw.shape[1]):
+            value = raw[t, voxel]
+            total[voxel] += value
+            low[voxel] = value if value < low[voxel] else low[voxel]
+            high[voxel] = value if value > high[voxel] else high[voxel]
+    return total / np.float32(len(raw)), high - low
+
+
+@njit(cache=True, nogil=True)
+def _changes(raw: np.ndarray, voxels: np.ndarray, mean: np.ndarray, out: np.ndarray) -> None:
+    """Write these columns of `raw`, less their means, as the rows of `out`."""
+    for start in range(0, len(raw), _VOLUMES_IN_CACHE):
+        stretch = raw[start : start + _VOLUMES_IN_CACHE]
+        for number, voxel in enumerate(voxels):
+            own, level, column = out[number, start:], mean[voxel], np.uint64(voxel)
+            for t in range(len(stretch)):
+                own[t] = stretch[t, column] - level

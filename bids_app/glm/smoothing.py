@@ -1,8 +1,10 @@
 """Gaussian smoothing of packed series inside a mask, one slice at a time."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
+from numba import njit
 from scipy import ndimage, sparse
 
 from bids_app.glm.noise.shrinkage import Neighbourhood
@@ -39,6 +41,8 @@ class SliceSmoother:
         self._n_slots = min(2 * self.reach + 1, mask.shape[2])
         self._slot_rows = int(mask.sum(axis=(0, 1)).max())
         self._ring = np.empty((self._n_slots * self._slot_rows, width), np.float32)
+        # Fresh memory for each slice would cost as much as the sums. Only what is used is resident.
+        self._scratch = np.empty((2, mask[:, :, 0].size, width), np.float32)
 
     def slot(self, index: int, plane: np.ndarray) -> np.ndarray:
         """Where to write slice `index` (voxels x width), whose usable voxels are `plane`."""
@@ -57,7 +61,7 @@ class SliceSmoother:
         return {other: float(tap / sum(weights.values())) for other, tap in weights.items()}
 
     def smooth(self, index: int) -> np.ndarray:
-        """Slice `index`, as voxels x width. Its neighbours must be in their slots."""
+        """Slice `index`, as voxels x width, until the next call. Its neighbours must be held."""
         weights = self.neighbours(index)
         footprint = self._mask[:, :, list(weights)].max(axis=2)
         sources = np.stack([self._ring_rows(other).T[footprint.T] for other in weights], axis=1)
@@ -71,13 +75,36 @@ class SliceSmoother:
         total = steps[2] @ (steps[1] @ steps[0].sum(axis=1))
         steps[2] = sparse.diags_array(1 / total) @ steps[2]
         values = self._ring
-        for step in steps:
-            values = step @ values
+        for step, scratch in zip(steps, cycle(self._scratch)):
+            out = scratch[: step.shape[0]]
+            _sparse_product(
+                step.indptr.astype(int), step.indices.astype(int), step.data, values, out
+            )
+            values = out
         return values
 
     def _ring_rows(self, index: int) -> np.ndarray:
         rows = row_numbers(self._mask[:, :, index])
         return np.where(rows < 0, -1, rows + index % self._n_slots * self._slot_rows)
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _sparse_product(
+    starts: np.ndarray, sources: np.ndarray, taps: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """A matrix in compressed rows times `values`. scipy's is not vectorised, and has no `out`."""
+    for number in range(len(out)):  # numba would not know that the rows of a loop are contiguous.
+        total, first, stop = out[number], starts[number], starts[number + 1]
+        total.fill(0)
+        for k in range(first, stop - 2, 3):  # Three rows at a time keep the memory busy.
+            a, b, c = values[sources[k]], values[sources[k + 1]], values[sources[k + 2]]
+            of_a, of_b, of_c = taps[k], taps[k + 1], taps[k + 2]
+            for t in range(len(total)):
+                total[t] += of_a * a[t] + of_b * b[t] + of_c * c[t]
+        for k in range(stop - (stop - first) % 3, stop):
+            row, tap = values[sources[k]], taps[k]
+            for t in range(len(total)):
+                total[t] += tap * row[t]
 
 
 def _weighted_rows(sources: np.ndarray, taps: np.ndarray, n_sources: int) -> sparse.csr_array:

@@ -28,6 +28,7 @@ def curves(events, contrasts, signal, times_s=TIMES_S):
         {("m", name): own for name, own in events.items()},
         {("m", name): own for name, own in contrasts.items()},
         LAGS_S,
+        times_s.max(),
     )
     return {name: curve([own], LAGS_S)[0] for (_, name), own in design.fit(times_s, signal).items()}
 

@@ -17,7 +17,8 @@ a is. The weights on r² are therefore probes · c.
 Method: docs/methods/first-level.md#comparing-candidates
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -43,21 +44,30 @@ def chance_weights(
     stacked = np.hstack(directions).astype(np.float32)
     response = np.zeros((tents.shape[1], tents.shape[1]))
     absorbed = np.zeros((tents.shape[1], stacked.shape[1]))
-    for at, waves in _waves(len(spectrum)):
-        absorbed += shapes[at].T @ np.square(waves @ stacked)
-        waves -= waves @ basis @ basis.T  # Now each wave's residuals.
-        response += shapes[at].T @ (np.square(waves, out=waves) @ probes)
-    totals = absorbed.reshape(len(absorbed), len(directions), -1).sum(axis=2)
+    both, n = np.hstack([basis, stacked]), len(spectrum)
+    for start in range(0, n, _WAVES_PER_BLOCK):
+        at = np.arange(start, min(start + _WAVES_PER_BLOCK, n))
+        cosines, sines = _waves(n, start)
+        # Stationary noise has both in equal measure. Cosines alone would overstate the run's ends.
+        for waves, products, own in (
+            (sines, sines @ both, shapes[np.minimum(at + 1, n - 1)]),
+            (cosines, both[at], shapes[at]),
+        ):
+            along_basis, along_directions = np.hsplit(products, [basis.shape[1]])
+            absorbed += own.T @ np.square(along_directions)
+            residuals = along_basis @ basis.T
+            residuals -= waves
+            response += own.T @ (np.square(residuals, out=residuals) @ probes)
+    ends = np.cumsum([each.shape[1] for each in directions])[:-1]
+    totals = np.column_stack([each.sum(axis=1) for each in np.hsplit(absorbed, ends)])
     return probes @ np.linalg.lstsq(response, totals, rcond=1e-5)[0]
 
 
-def _waves(n: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of cosines and of sines, as rows in the cosine basis, with their frequencies.
+@lru_cache(maxsize=8)
+def _waves(n: int, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in the cosine basis: cosines from frequency `start` on, and sines from the next.
 
-    Stationary noise has both in equal measure. Cosines alone would overstate it at the run's ends.
+    Every slice of a run asks for the same ones.
     """
-    for start in range(0, n, _WAVES_PER_BLOCK):
-        at = np.arange(start, min(start + _WAVES_PER_BLOCK, n))
-        cosines = np.eye(len(at), n, start, np.float32)
-        yield np.minimum(at + 1, n - 1), cosine_transform(fft.idst(cosines, norm="ortho"), axis=1)
-        yield at, cosines
+    cosines = np.eye(min(_WAVES_PER_BLOCK, n - start), n, start, np.float32)
+    return cosines, cosine_transform(fft.idst(cosines, norm="ortho"), axis=1)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bids_app.glm.joint import JointDesign, orthonormal, project_out
+from bids_app.glm.joint import JointDesign, orthonormal
 from bids_app.glm.noise.chance import chance_weights
 from bids_app.glm.noise.residuals import Weighted, by_block, row_products, sample_of
 from bids_app.glm.noise.shrinkage import Neighbourhood
@@ -109,20 +109,25 @@ def _excess(
     # Identical models are computed once, so that they tie to the last digit.
     keys = {name: model.basis.tobytes() for name, model in design.models.items()}
     outside = {
-        keys[name]: project_out(orthonormal(common.factor @ model.basis), np.eye(design.n_task))
+        keys[name]: np.linalg.qr(common.factor @ model.basis, mode="complete")[0][:, model.rank :]
         for name, model in design.models.items()
     }
-    to_coordinates = common.basis * np.sqrt(common.precision)[:, None]
+    # Models share most regressors, so the data are read along the few in which they differ.
+    differing = orthonormal(np.hstack(list(outside.values())))
+    if not differing.size:
+        return {name: np.zeros(len(ordinary)) for name in keys}
+    outside = {key: differing.T @ own for key, own in outside.items()}
+    to_coordinates = common.basis @ differing * np.sqrt(common.precision)[:, None]
     chance = chance_weights(
-        [to_coordinates @ o for o in outside.values()], common.precision, frequencies
+        [to_coordinates @ own for own in outside.values()], common.precision, frequencies
     )
     chance = (chance / (1 - lost_dof / design.dof)).astype(ordinary.dtype)
     to_coordinates = to_coordinates.astype(ordinary.dtype)
     parts = [(block @ to_coordinates, np.square(block) @ chance) for block in residuals]
     update, expected = map(np.concatenate, zip(*parts, strict=True))
-    coordinates = ordinary @ common.factor.T + update
+    coordinates = ordinary @ (common.factor.T @ differing) + update
     excess = {
-        key: np.sum((coordinates @ projector) ** 2, axis=1) - by_chance
-        for (key, projector), by_chance in zip(outside.items(), expected.T, strict=True)
+        key: np.sum((coordinates @ own) ** 2, axis=1) - by_chance
+        for (key, own), by_chance in zip(outside.items(), expected.T, strict=True)
     }
     return {name: excess[key] for name, key in keys.items()}

@@ -217,7 +217,8 @@ def _timecourses(covering: _Covering, lags_s: np.ndarray) -> Iterator[tuple]:
         for label, k in _with_series(region, runs).items():
             run = runs[label]
             if label not in designs:
-                designs[label] = CurveDesign(events_by_owner(run), _contrasts(run), lags_s)
+                end_s = np.nanmax(run.times_s)
+                designs[label] = CurveDesign(events_by_owner(run), _contrasts(run), lags_s, end_s)
             for name, evidence in designs[label].fit(run.times_s[k], run.signal[k]).items():
                 by_run.setdefault(name, []).append(evidence)
         for (model, contrast), of_runs in by_run.items():

@@ -17,8 +17,9 @@ import pandas as pd
 from bids_app.design.responses import (
     FLEXIBLE,
     activity_grid_s,
+    convolved,
     event_activity,
-    respond,
+    read_response,
     step_response,
 )
 
@@ -93,6 +94,10 @@ class CurveDesign:
         By model and regressor: events × (onset, duration, weight).
     contrasts
         By model and contrast: each regressor's weight. One with no events has no curve.
+    lags_s
+        Those of the curves.
+    end_s
+        The latest time of any region's series.
     """
 
     def __init__(
@@ -100,9 +105,10 @@ class CurveDesign:
         events: Mapping[tuple[str, str], np.ndarray],
         contrasts: Mapping[tuple[str, str], Mapping[str, float]],
         lags_s: np.ndarray,
+        end_s: float,
     ) -> None:
         # Models share most of their regressors, which are told by their events.
-        self._events = {own.tobytes(): own for own in events.values()}
+        distinct = {own.tobytes(): own for own in events.values()}
         self._of_models: dict[str, dict[str, bytes]] = {}
         for (model, name), own in events.items():
             self._of_models.setdefault(model, {})[name] = own.tobytes()
@@ -113,19 +119,21 @@ class CurveDesign:
             if len(own_events) <= MOST_REGRESSORS
         }
         tested = {self._of_models[m][n] for (m, _), own in self._contrasts.items() for n in own}
-        self._stimuli = {key: Stimulus(self._events[key], lags_s) for key in sorted(tested)}
+        self._stimuli = {key: Stimulus(distinct[key], lags_s) for key in sorted(tested)}
+        n_steps = len(activity_grid_s(np.array(end_s)))
+        self._responses = {
+            key: convolved(event_activity(pd.DataFrame(own, columns=_EVENT), n_steps), FLEXIBLE)
+            for key, own in distinct.items()
+            if self._contrasts
+        }
         self._n_lags = len(lags_s)
 
     def fit(self, times_s: np.ndarray, signal: np.ndarray) -> dict[tuple[str, str], Evidence]:
         """By model and contrast, from a region's cleaned series, in which outliers are NaN."""
         if not self._contrasts:
             return {}
-        n_steps = len(activity_grid_s(times_s))
         smooth = {
-            key: respond(
-                event_activity(pd.DataFrame(own, columns=_EVENT), n_steps), FLEXIBLE, times_s
-            )
-            for key, own in self._events.items()
+            key: read_response(own, FLEXIBLE, times_s) for key, own in self._responses.items()
         }
         free = {key: stimulus.columns(times_s) for key, stimulus in self._stimuli.items()}
         found = {}
