@@ -20,7 +20,7 @@ _STRETCH = 5
 
 @dataclass(frozen=True)
 class Fit:
-    """Losses are in nats per choice. `cv_loss` is NaN with too few choices for folds."""
+    """Losses are in nats per choice. `cv_loss` is NaN where no choices were held out."""
 
     estimate: Estimate
     posterior: Posterior
@@ -52,8 +52,10 @@ def choice_losses(estimate: Estimate, task: Task) -> np.ndarray:
     return np.where(np.isnan(losses), np.inf, losses)
 
 
-def fit_person(model: Model, task: Task, seed: int) -> Fit:
+def fit_person(model: Model, task: Task, seed: int, cross_validate: bool = True) -> Fit:
     held_out = held_out_masks(task)
+    if not cross_validate:
+        held_out = held_out[:0]
     subsets = np.vstack([task.scored, task.scored & ~held_out])
     whole, *folds = model.estimate(task, subsets, seed)
     if not np.isfinite(choice_losses(whole, task)[task.scored]).all():

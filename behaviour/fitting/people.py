@@ -1,6 +1,6 @@
 """Every model fitted to every person in a table."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from behaviour.catalogue import ModelChoice, choose_models
-from behaviour.fitting.crossvalidation import Fit, fit_person
+from behaviour.fitting.crossvalidation import Fit, fit_person, held_out_masks
 from behaviour.fitting.modulators import (
     Shared,
     check_tasks,
@@ -125,9 +125,16 @@ def fit_tasks(
     seed: int = 0,
     n_jobs: int = 1,
     on_person: Callable[[], None] = lambda: None,
+    without_folds: Collection[str] = (),
 ) -> Results:
-    """Each person's own fits, for the `tasks` that were read from `table`."""
-    work = (delayed(_fit_all)(chosen, task, seed) for task in tasks.values())
+    """Each person's own fits, for the `tasks` that were read from `table`.
+
+    The people in `without_folds` get no held-out loss.
+    """
+    work = (
+        delayed(_fit_all)(chosen, task, seed, who not in without_folds)
+        for who, task in tasks.items()
+    )
     fits = {}
     for subject, fitted in zip(tasks, Parallel(n_jobs, return_as="generator")(work), strict=True):
         fits[subject] = fitted
@@ -189,8 +196,8 @@ def usable_tasks(
     return usable, notes
 
 
-def _fit_all(models: Sequence[Model], task: Task, seed: int) -> dict[str, Fit]:
-    return {model.name: fit_person(model, task, seed) for model in models}
+def _fit_all(models: Sequence[Model], task: Task, seed: int, folds: bool) -> dict[str, Fit]:
+    return {model.name: fit_person(model, task, seed, folds) for model in models}
 
 
 def _fit_rows(fits: Fits, tasks: Mapping[str, Task]) -> Iterator[dict[str, object]]:
@@ -243,6 +250,6 @@ def _fit_notes(fits: Fits, tasks: Mapping[str, Task]) -> Iterator[str]:
         notes = list(tasks[subject].notes())
         if stuck := [name for name, each in own.items() if not each.converged]:
             notes.append(f"These fits did not converge: {', '.join(stuck)}.")
-        if any(np.isnan(each.cv_loss) for each in own.values()):
+        if not len(held_out_masks(tasks[subject])):
             notes.append("There are too few choices for any to be held out.")
         yield from (f"{subject}: {note}" if subject else note for note in notes)

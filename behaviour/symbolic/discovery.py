@@ -5,7 +5,7 @@ Method: docs/methods/behaviour.md#equation-discovery
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import sympy
 from joblib import Parallel, delayed
 
 from behaviour.fitting.people import fit_tasks, read_tasks
-from behaviour.fitting.results import Results, with_subject
+from behaviour.fitting.results import Results
 from behaviour.paradigm import find_paradigm
 from behaviour.problems import InputError, Problem, refuse
 from behaviour.settings import BehaviourSettings, DiscoverySettings, FormulaSettings
@@ -103,10 +103,11 @@ def discover(
     model = Formula(NAME, formula)
     paradigm = find_paradigm(results.paradigm)
     tasks = {name: person.task for name, person in people.items()}
-    refit = fit_tasks(paradigm, results.trialwise["ann"], tasks, [model], settings, seed, n_jobs)
-    # For the others, the form itself has seen every fold.
-    unseen = with_subject(refit.fits).subject.isin(held_out)
-    refit = replace(refit, fits=refit.fits.assign(cv_loss=refit.fits.cv_loss.where(unseen)))
+    # For those who took part in the search, the form itself has seen every fold.
+    table, searched = results.trialwise["ann"], people.keys() - set(held_out)
+    refit = fit_tasks(
+        paradigm, table, tasks, [model], settings, seed, n_jobs, without_folds=searched
+    )
     return Discovery(formula, equations, surfaces, refit, tuple(sorted(held_out)))
 
 

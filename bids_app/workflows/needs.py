@@ -9,6 +9,7 @@ from bids_app.dataset.events import Analysis
 from bids_app.dataset.participants import Participant, Structurals
 from bids_app.dataset.regional import RegionalRun
 from bids_app.dataset.runs import Run
+from bids_app.design.responses import REGIONAL_PEAKS_S
 from bids_app.nifti import inspect_image
 
 LIGHT_GB = 0.8
@@ -19,6 +20,8 @@ _BRAIN_SHARE = 0.6
 _BRAIN_MM3 = 2e6
 #: Effect, variance and z.
 _MAPS_PER_CONTRAST = 3
+#: A regressor has up to three shapes, and a task has regressors that no contrast tests.
+_SHAPES, _UNTESTED_COLUMNS = 3, 50
 #: A contrast at the published regions' template voxels: two statistics, smoothed and not.
 _REGIONS_GB = 4 * 35_000 * _FLOAT_GB
 
@@ -46,6 +49,9 @@ def fit_gb(run: Run, analysis: Analysis) -> float:
     n_maps = 1.2 * _MAPS_PER_CONTRAST * analysis.n_contrasts  # Some voxels are fitted twice.
     maps = (30 + 20 * len(run.raw_files) + _BRAIN_SHARE * n_maps) * math.prod(run.bold.shape)
     designs = 4 * (n_slices + 30) * run.timing.n_volumes * analysis.n_contrasts
+    if analysis.glm.hrf == "auto":  # Every slice's regressors at each peak, in double precision.
+        n_columns = _SHAPES * analysis.n_contrasts + _UNTESTED_COLUMNS
+        designs += 2 * len(REGIONAL_PEAKS_S) * n_slices * run.timing.n_volumes * n_columns
     fitting_gb = ((spanned + 3) * one_slice + maps + designs) * _FLOAT_GB
     return 0.8 + fitting_gb + analysis.n_contrasts * _REGIONS_GB
 
@@ -56,8 +62,7 @@ def series_fit_gb(run: RegionalRun, analysis: Analysis) -> float:
 
 
 def _designs_gb(run: RegionalRun, analysis: Analysis) -> float:
-    """A regressor has up to three shapes, and a task has regressors that no contrast tests."""
-    n_columns = 3 * analysis.n_contrasts + 50 * max(1, len(analysis.models))
+    n_columns = _SHAPES * analysis.n_contrasts + _UNTESTED_COLUMNS * max(1, len(analysis.models))
     return n_columns * len(run.regions) * run.timing.n_volumes * _FLOAT_GB
 
 
