@@ -1,75 +1,98 @@
-"""What limits the comparison of models in BOLD: python -m validation.comparison_floor BIDS OUT
+"""What limits the comparison of models in BOLD: python -m validation.comparison_floor SEED ...
 
-BIDS is a simulated dot study of regional series, and OUT its participant level. The candidates are
-joined by one that has the agents' true values. Each is fitted to the planted regions at their true
-time to peak, once without any noise and once with it. Differences are in units of χ².
+Each seed is the demo's study as regional series, which lose nothing to partial volume. The
+candidates' modulators are made with each kind of pooling, and one more has the agents' true values.
+All go through the app's first level and its overall comparison.
 """
 
-import json
 import sys
-from dataclasses import replace
+import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from bids_app.design.regressors import EventRegressor
-from bids_app.glm.confounds import cosine_drifts
-from bids_app.glm.joint import orthonormal, project_out
+from behaviour.catalogue import choose_models
+from behaviour.common.paired import ALPHA, signed_rank_p
+from behaviour.fitting.modulators import shared_values, with_modulators
+from behaviour.fitting.people import fit_tasks, usable_tasks
+from behaviour.fitting.pooling.study import pool_models, units_to_pool
+from behaviour.paradigm import find_paradigm
+from behaviour.settings import BehaviourSettings
+from bids_app import design, glm
+from bids_app.atlas import builtin_atlas
+from bids_app.group.comparison.models import errors_by_person
+from bids_app.group.comparison.weighted import weighted_errors
+from bids_app.group.regions.families import Regions
 from bids_app.physio import Timing
 from bids_app.series import MOTION
-from bids_app.simulate.protocol import TR_S
-from bids_app.simulate.responses import VALUE_EFFECTS
-from bids_app.simulate.study import TRUTH
-from bids_app.workflows.cache import Stored
+from bids_app.simulate.protocol import SIZES, TR_S
+from bids_app.simulate.study import TRUTH, SimulationPlan, simulate_study
 
-MODULATORS = ("voi_stay", "voi_switch", "mu_attended", "mu_unattended")
-#: That of the simulated series, roughly.
-_LAG_1 = 0.4
-
-
-def whitened(values: np.ndarray) -> np.ndarray:
-    return values[1:] - _LAG_1 * values[:-1]
-
-
-def explained(bids: Path, stem: str, task) -> pd.DataFrame:
-    """Signal x models, summed over the regions of one run."""
-    subject = stem.partition("_")[0]
-    shapes = json.loads((bids / TRUTH / f"{subject}_truth.json").read_text())["shapes"]
-    values = pd.read_csv(bids / TRUTH / f"{stem}_values.tsv", sep="\t").dropna(subset="voi_stay")
-    evoked = pd.read_csv(bids / TRUTH / f"{stem}_evoked.tsv", sep="\t")
-    series = pd.read_csv(bids / subject / "func" / f"{stem}_timeseries.tsv", sep="\t")
-    true = {
-        n: EventRegressor(values[["onset", "duration"]].assign(weight=values[n] - values[n].mean()))
-        for n in MODULATORS
-    }
-    task = replace(task, regressors={**task.regressors, "true values": true})
-    timing, total = Timing(TR_S, len(series)), 0
-    for region in VALUE_EFFECTS["dots"]:
-        moved = task.peaking_at(shapes[region]["peak_s"])
-        columns, members = moved.columns(timing.times_s(TR_S / 2))
-        shared = [k for name, k in members["symbolic"].items() if name not in MODULATORS]
-        others = np.hstack([columns[:, shared], cosine_drifts(timing, 100), series[list(MOTION)]])
-        others = orthonormal(whitened(others))
-        own = {m: whitened(columns[:, [at[n] for n in MODULATORS]]) for m, at in members.items()}
-        both = whitened(np.c_[evoked[region], 100 * series[region] / series[region].mean()])
-        union = np.hstack([others, orthonormal(np.hstack(list(own.values())), others)])
-        variance = np.square(project_out(union, both[:, 1])).sum() / (len(both) - union.shape[1])
-        fits = {m: np.square(orthonormal(x, others).T @ both).sum(axis=0) for m, x in own.items()}
-        total = total + pd.DataFrame(fits, ["without noise", "with noise"]) / variance
-    return total
+DOTS = find_paradigm("dots")
+RIVALS = ("linear", "ucb")
+#: Each leader, and the pooling of its rivals.
+LEADERS = {f"symbolic {p}": p for p in ("none", "hierarchical", "group")} | {"truth": "group"}
+#: The demo's four models make six pairs, and no finding has a milder correction.
+_PAIRS = 6
+#: Models are compared at SPM's response, so the other peaks would only cost time.
+_SETTINGS = glm.GlmSettings(hrf="spm")
 
 
-def main() -> None:
-    bids, out = map(Path, sys.argv[1:])
-    people = []
-    for path in sorted(out.glob("work/*/sub_*/task_dots_designs/result.pkl")):
-        people.append(sum(explained(bids, *run) for run in Stored(path).load().items()))
-    for signal, table in pd.concat(people).groupby(level=0):
-        for leader in ("symbolic", "true values"):
-            lead = table.rsub(table[leader], axis=0).drop(columns=leader)
-            summary = pd.DataFrame({"lead": lead.mean(), "d": lead.mean() / lead.std()})
-            print(f"{leader}, {signal}", summary.round(2).T, sep="\n")
+def stacked(paths):
+    tables = (
+        pd.read_csv(path, sep="\t").assign(run=path.name.rpartition("_")[0]) for path in paths
+    )
+    table = pd.concat(tables, ignore_index=True)
+    return table.assign(subject=table.run.str.partition("_")[0])
+
+
+def modulators_by_pooling(table):
+    settings = BehaviourSettings()
+    models = choose_models(DOTS, table, [*RIVALS, "symbolic"], settings)
+    tasks = usable_tasks(DOTS, table, settings)[0]
+    fits = {"none": fit_tasks(DOTS, table, tasks, models, settings, without_folds=tasks)}
+    pooled = pool_models(models, units_to_pool(DOTS, table, tasks, settings), fits["none"])
+    for pooling in ("hierarchical", "group"):
+        shared = shared_values(pooled, BehaviourSettings(pooling=pooling))
+        fits[pooling] = with_modulators(fits["none"], DOTS, table, models, settings, shared)
+    return {f"{m} {p}": own for p, each in fits.items() for m, own in each.modulators.items()}
+
+
+def overall_errors(bids, regions):
+    """People x candidates."""
+    table = stacked(sorted(bids.glob("sub-*/func/*_events.tsv")))
+    truth = stacked(sorted(bids.glob(f"{TRUTH}/*_values.tsv")))[list(DOTS.modulators)]
+    modulators, errors = modulators_by_pooling(table) | {"truth": truth}, []
+    for subject, own in table.groupby("subject"):
+        runs = dict(list(own.groupby("run")))
+        by_run = {m: [v.loc[run.index] for run in runs.values()] for m, v in modulators.items()}
+        events = design.PersonEvents(list(runs.values()), by_run)
+        for stem, task in zip(runs, design.build_designs(DOTS, events, _SETTINGS), strict=True):
+            series = pd.read_csv(bids / subject / "func" / f"{stem}_timeseries.tsv", sep="\t")
+            timing, motion = Timing(TR_S, len(series), (TR_S / 2,)), series[list(MOTION)]
+            fit = glm.fit_regions(series[list(regions)], timing, task, motion, settings=_SETTINGS)
+            errors.append(fit.mse.assign(subject=subject, run=stem, dof=fit.dof))
+    return errors_by_person(weighted_errors(pd.concat(errors), Regions(regions, regions)))
+
+
+def main():
+    atlas, rows = builtin_atlas(), []
+    for seed in map(int, sys.argv[1:]):
+        with tempfile.TemporaryDirectory() as scratch:
+            plan = SimulationPlan(SIZES["small"], seed=seed, regional=True)
+            simulate_study(Path(scratch), plan, atlas)
+            errors = overall_errors(Path(scratch), tuple(atlas.rois))
+        for leader, pooling in LEADERS.items():
+            for rival in RIVALS:
+                lead = (errors[f"{rival} {pooling}"] - errors[leader]).to_numpy()
+                p = signed_rank_p(lead) if lead.mean() > 0 else 1
+                rows.append((seed, leader, rival, lead.mean() / lead.std(ddof=1), p))
+    table = pd.DataFrame(rows, columns=["seed", "leader", "rival", "d", "p"])
+    summary = table.pivot_table("d", "leader", "rival", sort=False).round(2)
+    worst = table.groupby(["leader", "seed"]).p.max()
+    for name, level in ("uncorrected", ALPHA), ("corrected", ALPHA / _PAIRS):
+        summary[f"beats both, {name}"] = (worst < level).groupby("leader").sum()
+    print("Mean Cohen's d over each rival, and numbers of seeds", summary.to_string(), sep="\n")
 
 
 if __name__ == "__main__":

@@ -32,17 +32,21 @@ def discovery_report(discovery: Discovery, results: Results) -> Report:
         "discoveredFits": discovery.refit.fits,
         "discoveredParameters": discovery.refit.parameters,
     }
+    chosen = equations[equations.chosen][["part", "equation", "nodes", "r_squared"]]
     blocks: list[Block] = [
         f"Equations were sought for the mean network of {n_people - len(discovery.held_out)} of "
         f"{n_people} people, and chosen by how well they predict those people's choices. The "
         "choices cannot tell tied equations from the chosen one, so its form is one of several.",
         Table(
-            equations[equations.chosen][["part", "equation", "nodes", "r_squared"]],
+            chosen.assign(r_squared=chosen.r_squared.round(3) + 0),
             "The chosen equations, as a study file would have them.",
         ),
         _fronts(equations),
         _surfaces(discovery),
-        Table(equations[equations.on_front | equations.tied], "The Pareto fronts, and the ties."),
+        Table(
+            equations[equations.on_front | equations.tied],
+            "The best equation of each size, and the ties.",
+        ),
         *fit_warnings(discovery.refit),
     ]
     notes: tuple[str, ...] = ()
@@ -100,7 +104,8 @@ def _fronts(equations: pd.DataFrame) -> Plot:
     axes[0, 0].set_ylabel("Network unexplained")
     axes[1, 0].set_ylabel("Excess nats")
     caption = (
-        "Fit to the mean network (above) and to the choices (below). Pink is chosen; blue is tied."
+        "Each equation's size, against what it misses of the mean network (above) and its loss on "
+        "the choices beyond the best (below). Pink is chosen, and blue is tied with it."
     )
     return Plot("paretoFronts", figure, caption, equations)
 
@@ -116,5 +121,8 @@ def _surfaces(discovery: Discovery) -> Plot:
     axes[0, 0].set_ylabel("Chosen equation")
     by_part = {part.key: cells for part, cells in discovery.surfaces.items()}
     table = pd.concat(by_part, names=["part"]).reset_index(0)
-    caption = "Each visited cell of the grid; its area is its weight."
+    caption = (
+        "The chosen equations against the mean network. A dot is a pair of counts that people met, "
+        "and is larger where the value has more say in their choices."
+    )
     return Plot("equationFits", figure, caption, table, _CELL_COLUMNS)

@@ -59,4 +59,6 @@ def fit_warnings(results: Results) -> list[Block]:
 def _listed(rows: pd.DataFrame, key: str) -> str:
     """Each name, and in a group the number of people that it concerns."""
     counts = rows[key].value_counts(sort=False).items()
-    return ", ".join(f"{name} (for {n})" if "subject" in rows else str(name) for name, n in counts)
+    if "subject" not in rows:
+        return ", ".join(str(name) for name, _ in counts)
+    return ", ".join(f"{name} ({n} {'person' if n == 1 else 'people'})" for name, n in counts)

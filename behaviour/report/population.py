@@ -23,6 +23,8 @@ def population_report(fitted: Fitted, participants: pd.DataFrame | None, n_jobs:
     if results.by_level is not None:
         tables["sessionParameters"] = results.by_level
     shown = table.drop(columns=["n_subjects", "converged", "df"])
+    if table.model.nunique() == 1:
+        shown = shown.drop(columns="model")
     is_mean, is_spread = (table.term.str.match(f"{word}( |$)") for word in ("mean", "spread"))
     blocks: list[Block] = [
         "Each parametric model was also fitted to everyone at once, with people's parameters drawn "
@@ -32,7 +34,8 @@ def population_report(fitted: Fitted, participants: pd.DataFrame | None, n_jobs:
     if len(differences := shown[~is_mean & ~is_spread]):
         caption = "Differences and slopes, with 95% intervals. p is not corrected for their number."
         blocks.append(Table(differences, caption))
-    blocks.append(Table(shown[is_mean].drop(columns="scale"), "The typical person's parameters."))
+    typical = shown[is_mean].drop(columns="scale").dropna(axis=1, how="all")
+    blocks.append(Table(typical, "The typical person's parameters."))
     blocks.append(Table(shown[is_spread].drop(columns="p"), "Standard deviations between people."))
     notes = results.notes[len(fitted.results.notes) :]
     return Report([Section("The population", [*notes, *blocks])], tables, notes)

@@ -13,6 +13,15 @@ PUBLISHED_SPACE = "MNI152NLin2009cAsym"
 NUCLEI = ("VTA", "SN", "DRN", "LC", "VSN")
 #: A user's region is a nucleus, unless it has one of these names or its atlas says otherwise.
 CORTICAL = ("ACC", "AI")
+_FULL_NAMES = {
+    "VTA": "ventral tegmental area",
+    "SN": "substantia nigra",
+    "DRN": "dorsal raphe nucleus",
+    "LC": "locus coeruleus",
+    "VSN": "ventral septal nucleus",
+    "ACC": "anterior cingulate cortex",
+    "AI": "anterior insula",
+}
 #: In lower case: names that the tables give to other things than ROIs.
 RESERVED = ("brain", "v4")
 #: By an atlas's name, what a paper would say of its regions.
@@ -31,6 +40,11 @@ _CONTROL_MARGIN_VOXELS = 2
 _TOUCHING_MM = 4
 _OVERLAPPING = 0.25  # of the smaller of two regions
 _BESIDE_MM = 8  # the median is 2 mm for the LC, 5 for the DRN and 21 for the VTA
+
+
+def full_names(atlas_name: str) -> dict[str, str]:
+    """What the regions' letters mean. Nothing is known of those in a user's own atlas."""
+    return _FULL_NAMES if atlas_name.removesuffix(ADDED) in ("published", "builtin") else {}
 
 
 def half_names(name: str) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 Tables here are indexed by run and row, and have `onset`, `duration` and `weight`.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from behaviour.events import Events
 from bids_app.design.responses import IMPULSE_AREA_S
 
 _TIMING = ["onset", "duration"]
+#: The names that `gap_regressors` gives. The first group is the type of event.
+GAP_NAME = re.compile(r"(.+) missing(?: \d+)?")
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def describe_fit(
         f"Nuisance regressors were {listed(nuisance)}.",
         "" if regional else _smoothing(settings.fwhm_mm),
         f"Models were fitted with {_NOISE[settings.noise].format(pool=pool, unit=unit)}, estimated "
-        "once from the residuals of their union.",
+        f"once from the residuals{' of their union' if len(task.models) > 1 else ''}.",
         _TRIAL_NOISE if task.estimates_trials and not regional else "",
         "" if regional else _OWN_SERIES,
         _UNMIXED if settings.unmix and not regional else "",

@@ -51,7 +51,7 @@ def describe_contrasts(
             described[name] = Contrast(Kind.QUANTITY, name, "% per SD")
         elif name in quantities and name not in glm.modulators:
             words = quantities[name]
-            is_named = words.endswith(f" {name}")
+            is_named = words.split()[-1:] == [name]
             described[name] = Contrast(Kind.QUANTITY, words if is_named else f"{words} ({name})")
         else:
             described[name] = Contrast(_kind_in_run(name, model, run), name)

@@ -147,11 +147,10 @@ def _models(imaging: Imaging, settings: GroupSettings) -> Iterator[Block]:
     names = ["region", "Leads", "Best in", "pxp", "Beats", "Best held out"]
     yield Table(
         pd.DataFrame(standings, columns=names),
-        "The leader does best against its strongest rival. It beats another at p < 0.05, corrected "
-        "for regions and pairs, which takes at least 11 people in a family of five nuclei with "
-        f"four models. The row brain is all that was measured, and the row {results.overall} has "
-        "the findings' correction. "
-        "The last column is the model that best predicts a run that was left out.",
+        "The leader does best against its strongest rival, and need not be best in most people. It "
+        "beats another at p < 0.05, corrected for regions and pairs of models. In the row brain, "
+        f"all that was measured counts alike. The row {results.overall} has the findings' "
+        "correction. The last column is the model that best predicts a run that was left out.",
     )
     brain = pairs[(pairs.region == BRAIN) & (replicates | (pairs.unit == "participant"))]
     if draws := results.comparison.draws.get(BRAIN):
@@ -197,8 +196,10 @@ def _patterns(imaging: Imaging) -> Iterator[Block]:
         caption = (
             f"The rank correlation between trials' distances in pattern and in {name}, in masks of "
             "one size. Dots are people, lines their mean, and stars mark a corrected p < 0.05, "
-            "0.01 and 0.001. Any matrices are the distances in one run and region, as an example."
+            "0.01 and 0.001."
         )
+        if min(patterns.shape) > 1 and len(values) == len(patterns):
+            caption += " The matrices are the distances in one run and region, as an example."
         if replicates:
             caption += f" With no control, as in {_ORIGINAL}, noise alone can give a τ."
         figure = figures.rsa_figure(rows, runs, (patterns, values, nominal), replicates)
@@ -245,6 +246,11 @@ def _participants(imaging: Imaging) -> Iterator[Block]:
     caption = "Each person, with a link to their report."
     if "registration_ratio" in quality:
         caption += " The registration ratio is their worst step's score over the group's median."
-    caption += " Each region has the share of it that their worst run covers."
     regions = {name: name.removeprefix("coverage_") for name in quality if "coverage_" in name}
+    whole = [name for name in regions if (quality[name] == 1).all()]
+    if whole:
+        caption += f" Every run covers all of {listed(regions[name] for name in whole)}."
+    if len(whole) < len(regions):
+        caption += " A region's column has the share of it that their worst run covers."
+    quality = quality.drop(columns=whole)
     yield Table(quality, caption, links, regions)

@@ -16,7 +16,7 @@ from behaviour.common.page.svg import as_svg
 from behaviour.settings import BehaviourSettings
 from bids_app import physio
 from bids_app.dataset.outputs.record import Record, RunRecord, TaskRecord
-from bids_app.report.first_screen.doubts import too_early
+from bids_app.report.first_screen.doubts import mistimed
 from bids_app.report.methods.choices import MODELS
 from bids_app.report.methods.references import cited_in
 from bids_app.report.methods.text import person_methods
@@ -114,10 +114,13 @@ def test_the_gravest_doubts_come_first_and_only_lesser_ones_are_folded():
     assert isinstance(folded, Fold) and [each.text for each in folded.blocks] == ["a", "b"]
 
 
-@pytest.mark.parametrize(("peak_s", "n_doubts"), [(5, 0), (1, 1)])
-def test_a_finding_whose_response_precedes_its_event_is_doubted(peak_s, n_doubts):
+@pytest.mark.parametrize(
+    ("peak_s", "doubts"), [(1, ["earlier"]), (4, []), (8, []), (10, ["later"])]
+)
+def test_a_finding_whose_response_suits_another_event_is_doubted(peak_s, doubts):
     found = pd.DataFrame({"roi": ["VTA"], "contrast": "value", "term": "mean"})
     lags_s = np.arange(-4, 21, 2)
     curve = pd.DataFrame({"lag_s": lags_s, "effect": np.exp(-((lags_s - peak_s) ** 2) / 8)})
     curves = curve.assign(roi="VTA", contrast="value", se=0.05)
-    assert len(list(too_early(curves, found))) == n_doubts
+    assert re.findall(r"belong to an? (\w+) event", " ".join(mistimed(curves, found))) == doubts
+    assert not list(mistimed(curves.assign(se=0.5), found))

@@ -23,6 +23,12 @@ CLIPPED_LABELS = """async () => {
       );
       if (box.width && beyond > 0.5) clipped.push(label.textContent.trim());
     }
+    const svg = holder.querySelector("svg");
+    const scale = parseFloat(svg.getAttribute("width")) / 25.4 * 72 / svg.viewBox.baseVal.width;
+    for (const text of holder.querySelectorAll("text")) {
+      const points = parseFloat(getComputedStyle(text).fontSize) * scale;
+      if (points < 5) clipped.push(`${text.textContent.trim()} (${points} pt in print)`);
+    }
   }
   holder.remove();
   return clipped;
@@ -31,7 +37,7 @@ CLIPPED_LABELS = """async () => {
 
 @contextmanager
 def opened(path, width=WIDTH):
-    """Fails on a console error, a request beyond the page, a clipped label or a page too wide."""
+    """Fails on a console error, an outside request, a clipped or tiny label, or too wide a page."""
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
     faults, own = [], ("data:", "blob:", path.as_uri())

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 JOURNAL_WIDTHS_MM = (89, 120, 183)
 #: Figures are drawn for a screen. At this scale, their text of 8 to 10 points has 5 to 7.
 _SMALLEST_SCALE = 0.7
+_WIDEST_INCHES = JOURNAL_WIDTHS_MM[-1] / _SMALLEST_SCALE / 25.4
 _SIZE = re.compile(r'width="[\d.]+pt" height="[\d.]+pt"')
 
 
@@ -21,6 +22,8 @@ def as_svg(figure: Figure) -> str:
     import matplotlib  # Slow to import, and input checks import this package.
 
     _keep_dollars_literal(figure)
+    # Beyond a page's width the panels get narrower, so that the text need not get smaller.
+    figure.set_figwidth(min(figure.get_figwidth(), _WIDEST_INCHES))
     buffer = io.StringIO()
     with matplotlib.rc_context(
         {"svg.hashsalt": "voi7t", "svg.fonttype": "none", "savefig.format": "svg"}

@@ -51,7 +51,7 @@ def heat_maps(fitted: Fitted) -> Plot:
     for (name, surfaces), column in zip(voi.items(), axes.T, strict=True):
         for action, surface, panel in zip(_ACTIONS, surfaces, column, strict=True):
             image = panel.imshow(surface, origin="lower", extent=(10, 70, 10, 70), cmap="YlGnBu")
-            figure.colorbar(image, shrink=0.8).ax.tick_params(labelsize=7)
+            figure.colorbar(image, shrink=0.8).ax.tick_params(labelsize=8)
             panel.set_title(f"{name}: {action}", size=10)
     figure.supxlabel("Attended dots", size=10)
     figure.supylabel("Unattended dots", size=10)
@@ -81,7 +81,7 @@ def _relief_panels(columns: int) -> tuple[Figure, np.ndarray]:
     for panel in axes.flat:
         panel.set_box_aspect(None, zoom=0.82)
         panel.locator_params(axis="z", nbins=3)
-        panel.tick_params(pad=-1, labelsize=7)
+        panel.tick_params(pad=-1, labelsize=8)
         panel.set_xlabel("attended", size=8, labelpad=-4)
         panel.set_ylabel("unattended", size=8, labelpad=-4)
     return figure, axes
@@ -161,7 +161,10 @@ def softmax_competition(fitted: Fitted, name: str) -> Plot:
         axes[0, 0].plot(curves[label], label=label, color=colour)
     axes[0, 0].set(xlabel="Extra red dots in the attended patch", ylabel="Probability")
     figure.legend(loc="outside right center", frameon=False)
-    caption = f"The {name} model with 40 dots seen in each patch: VoI is fixed, yet sampling falls."
+    caption = (
+        f"The {name} model with 40 dots seen in each patch. The value of information (VoI) is "
+        "fixed, yet sampling falls as one patch looks redder."
+    )
     table = curves.rename_axis(columns="action").stack().reset_index(name="probability")
     columns = {"extra_red": "Red dots beyond the other patch's 20.", "action": "What is chosen."}
     return Plot("softmaxCompetition", figure, caption, table, columns)

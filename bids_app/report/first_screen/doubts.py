@@ -10,8 +10,11 @@ from bids_app.design.description import listed
 from bids_app.group.design import MEAN
 from bids_app.report.imaging import Imaging
 
-#: A time course is early if, by its event, it has this share of its largest size, and this t.
-_EARLY_SHARE, _EARLY_T = 0.5, 4
+#: A point of a time course counts only with this t.
+_CLEAR_T = 4
+#: A curve is early if it has this share of its largest size by its event, and late if it has that
+#: size so long after it.
+_EARLY_SHARE, _LATE_S = 0.5, 10
 
 
 def doubts(imaging: Imaging, found: pd.DataFrame) -> Iterator[Notice]:
@@ -20,8 +23,8 @@ def doubts(imaging: Imaging, found: pd.DataFrame) -> Iterator[Notice]:
         yield Notice(imaging.outdated, concern=Concern.RESULT)
     curves = imaging.of_featured(imaging.results.timecourses)
     of_interest = [name for name, each in imaging.contrasts.items() if each.of_interest]
-    early = too_early(curves, found[found.contrast.isin(of_interest)])
-    for text in (*_in_the_ventricle(imaging, found), *_spills(found), *early):
+    timing = mistimed(curves, found[found.contrast.isin(of_interest)])
+    for text in (*_in_the_ventricle(imaging, found), *_spills(found), *timing):
         yield Notice(text, concern=Concern.RESULT)
     yield from (Notice(note) for note in imaging.notes if note != imaging.outdated)
     whole = imaging.excluded[imaging.excluded.region.isna()].subject.unique()
@@ -44,22 +47,32 @@ def _spills(found: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def too_early(curves: pd.DataFrame, found: pd.DataFrame) -> Iterator[str]:
-    """A response to an earlier event has its undershoot where this one's peak would be."""
+def mistimed(curves: pd.DataFrame, found: pd.DataFrame) -> Iterator[str]:
+    """Findings whose time course suits another event better than their own."""
     if curves.empty:  # As for a run at rest, which has no events.
         return
     means = found[found.term == MEAN][["roi", "contrast"]]
     early: dict[str, list[str]] = {}
+    late: dict[str, list[str]] = {}
     for (roi, contrast), curve in means.merge(curves).groupby(["roi", "contrast"], sort=False):
         size = curve.effect.abs()
-        is_large = (size >= _EARLY_SHARE * size.max()) & (size >= _EARLY_T * curve.se)
-        if is_large[curve.lag_s <= 0].any():
+        is_clear = size >= _CLEAR_T * curve.se
+        if (is_clear & (size >= _EARLY_SHARE * size.max()) & (curve.lag_s <= 0)).any():
             early.setdefault(str(contrast), []).append(str(roi))
+        elif (is_clear & (size == size.max()) & (curve.lag_s >= _LATE_S)).any():
+            late.setdefault(str(contrast), []).append(str(roi))
     for contrast, rois in early.items():
         yield (
             f"The time course of {contrast} in the {listed(rois)} is already large when its event "
             "starts. The response may belong to an earlier event, which can even reverse the "
             "effect's sign. See Time courses."
+        )
+    for contrast, rois in late.items():
+        yield (
+            f"The time course of {contrast} in the {listed(rois)} is largest {_LATE_S} s or more "
+            "after its event, which is too late for a response to it. Part of the effect may "
+            "belong to a later event, such as a key press or an outcome, so model it there too. "
+            "See Time courses."
         )
 
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from behaviour.common.page import Plot
 from bids_app.atlas import Atlas
+from bids_app.atlas.atlas import full_names
 from bids_app.group import columns
 from bids_app.group.design import MEAN
 from bids_app.report.group_figures import abridged, region_colours, region_rows
@@ -16,15 +17,6 @@ from bids_app.report.imaging import Imaging
 
 _MOST_PANELS, _MOST_REGIONS, _MOST_LABELLED = 5, 16, 8
 _MARGIN_MM = np.array([14, 14, 22])
-_FULL_NAMES = {
-    "VTA": "ventral tegmental area",
-    "SN": "substantia nigra",
-    "DRN": "dorsal raphe nucleus",
-    "LC": "locus coeruleus",
-    "VSN": "ventral septal nucleus",
-    "ACC": "anterior cingulate cortex",
-    "AI": "anterior insula",
-}
 
 
 def overview(tests: pd.DataFrame, imaging: Imaging, atlas: Atlas | None) -> Plot | None:
@@ -147,8 +139,7 @@ def _caption(drawn: pd.DataFrame, is_part: bool, imaging: Imaging, atlas: Atlas 
         sentences.append(f"A peak is that of the response to one typical event{per}.")
     if is_part:
         sentences.append("Further effects are under Regions of interest.")
-    # A user's own mask may mean something else by the same letters.
-    if atlas and atlas.name.partition("+")[0] in ("published", "builtin"):
-        spelt = [f"{name}, {full}" for name, full in _FULL_NAMES.items() if name in set(drawn.roi)]
-        sentences += [f"{'; '.join(spelt)}."] if spelt else []
+    known = full_names(atlas.name) if atlas else {}
+    if spelt := [f"{name}, {full}" for name, full in known.items() if name in set(drawn.roi)]:
+        sentences.append(f"{'; '.join(spelt)}.")
     return " ".join(sentences)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from bids_app import physio, preproc
-from bids_app.atlas.atlas import ADDED, BUILTIN_SPACE, CREDITS, PUBLISHED_SPACE
+from bids_app.atlas.atlas import ADDED, BUILTIN_SPACE, CREDITS, PUBLISHED_SPACE, full_names
 from bids_app.dataset.outputs.record import Record, RunRecord
 from bids_app.design.description import listed
 from bids_app.report.imaging import Imaging
@@ -36,12 +36,18 @@ _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 def regions(record: Record, study: Study, tasks: Iterable[Imaging]) -> str:
     """`tasks` are the group's results, which know the regions' names."""
     names = dict.fromkeys(name for task in tasks for name in task.results.least_coverage)
-    named = f"The regions were {listed(names)}. " if names else ""
+    full = {} if record.is_regional else full_names(_atlas_name(record))
+    spelt = (f"the {full[name]} ({name})" if name in full else name for name in names)
+    named = f"The regions were {listed(spelt)}. " if names else ""
     return f"{named}{'' if record.is_regional else _masks(record, study)}".strip()
 
 
+def _atlas_name(record: Record) -> str:
+    return record.settings.get("atlas", "").partition(" ")[0]
+
+
 def _masks(record: Record, study: Study) -> str:
-    name = record.settings.get("atlas", "").partition(" ")[0]
+    name = _atlas_name(record)
     text = CREDITS.get(name.removesuffix(ADDED), "")
     if name.endswith(ADDED):
         text += _ADDED

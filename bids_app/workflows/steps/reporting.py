@@ -18,6 +18,7 @@ from bids_app.dataset.outputs.record import Record, RunRecord, TaskRecord
 from bids_app.dataset.participants import Participant
 from bids_app.dataset.runs import Run
 from bids_app.design import RunDesign, wholes
+from bids_app.design.weights import GAP_NAME
 from bids_app.nifti import load_image
 from bids_app.physio import Timing
 from bids_app.report import participant as sections
@@ -147,14 +148,19 @@ def _meanings(
 ) -> dict[str, str]:
     """Of the regressors that were fitted, but for any name that the user has given a meaning."""
     paradigm, glm = find_paradigm(name), study.glm
+    fitted = dict.fromkeys(n for run in designs for own in run.regressors.values() for n in own)
+    gaps = {
+        regressor: f"whether an event of type {match[1]} lacked a modulator's value"
+        for regressor in fitted
+        if (match := GAP_NAME.fullmatch(regressor))
+    }
     if not paradigm.regressor_meanings:
-        return {}
+        return gaps
     taken = {*glm.modulators, *glm.signals}.union(
         *glm.candidates.values(),
         *(each.modulators for each in study.behaviour.learners.values()),
         *(paradigm.event_types(table) for table in events if len(table)),
     )
-    fitted = dict.fromkeys(n for run in designs for own in run.regressors.values() for n in own)
     meanings = {
         regressor: meaning
         for regressor in fitted
@@ -168,7 +174,7 @@ def _meanings(
         at = types[events[0]["onset"].isin(placed[regressor]["onset"])].unique()
         if len(at) == 1:
             meanings[regressor] += f", at the {at[0]}"
-    return meanings
+    return meanings | gaps
 
 
 def _trials(task: TaskResults) -> list[pd.DataFrame]:
