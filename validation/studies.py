@@ -6,6 +6,7 @@ Each study's tables are kept under RESULTS, so that a later call adds to the tal
 """
 
 import argparse
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -14,9 +15,10 @@ import pandas as pd
 
 from bids_app.atlas import NUCLEI
 from bids_app.simulate.responses import VALUE_EFFECTS
+from bids_app.simulate.study import TRUTH
 from tests.support.commands import output_of, words
 
-TABLES = ("rois", "comparison", "ranking", "pairs")
+TABLES = ("rois", "comparison", "ranking", "pairs", "desc-participants_rois")
 CONTRASTS = ("voiSum", "voiDiff", "vosSum", "vosDiff")
 PLANTED = pd.Series(
     {
@@ -27,16 +29,19 @@ PLANTED = pd.Series(
 )
 
 
-def run_study(kept, true_model, seed, size, people):
+def run_study(kept, true_model, seed, size, people, *more_options):
     with tempfile.TemporaryDirectory() as scratch:
         bids, out, study = (Path(scratch, name) for name in ("bids", "out", "study.toml"))
         study.write_text("[behaviour.discovery]\nenabled = false\n")
         options = ["--participants", people, "--size", size, "--true-model", true_model]
-        output_of(words("voi7t-data", "simulate", bids, *options, "--seed", seed))
+        output_of(words("voi7t-data", "simulate", bids, *options, "--seed", seed, *more_options))
+        truths = sorted((bids / TRUTH).glob("sub-??_truth.json"))
+        effects = [json.loads(path.read_text())["effects"] for path in truths]
         shutil.rmtree(bids / "sourcedata")
         output_of(words("voi7t", bids, out, "participant", "--atlas", "builtin", "--config", study))
         output_of(words("voi7t", bids, out, "group"))
         kept.mkdir(parents=True)
+        (kept / "effects.json").write_text(json.dumps(effects))
         for table in TABLES:
             shutil.copy(out / "group" / f"task-dots_{table}.tsv", kept / f"{table}.tsv")
 
@@ -78,9 +83,9 @@ def tally(results):
     )
     null = comparison[comparison.truth == "none"]
     print(f"  model comparisons in `none` studies: {(null.p < 0.05).sum()} of {null.p.count()}")
-    print("\nBOLD, whole brain (a negative d favours model_a)")
-    columns = ["truth", "seed", "model_a", "model_b", "cohens_d", "p"]
-    print(comparison.query("region == 'brain'")[columns].round(3).to_string(index=False))
+    print("\nBOLD, all regions (a negative d favours model_a)")
+    columns = ["truth", "seed", "model_a", "model_b", "cohens_d", "p", "p_fwe"]
+    print(comparison.query("region == 'all regions'")[columns].round(3).to_string(index=False))
     print("\nHeld-out choices (a negative difference favours the model)")
     columns = ["truth", "seed", "model", "baseline", "mean_difference", "n_better", "p_wilcoxon"]
     print(gathered(results, "pairs")[columns].round(4).to_string(index=False))

@@ -32,6 +32,7 @@ from bids_app.simulate.signals.traits import draw_population, draw_traits
 
 #: Each is a scan and its mirror image, so that a small pool has exactly the planted mean effect.
 _PAIRS_OF_SCANS = 3
+N_SCANS = 2 * _PAIRS_OF_SCANS
 _ONE_SLICE = {0: 1.0}
 
 
@@ -67,6 +68,11 @@ class _Run:
     fitter: RegionFitter
     design: JointDesign
     activity: Activity
+
+
+def mirrored(scans: np.ndarray) -> np.ndarray:
+    """For places in `Agent.scans`, those of the other scan of each pair."""
+    return np.where(scans % 2, scans - 1, scans + 1)
 
 
 def simulate_agent(question: Question, patches: Mapping[str, Patch], number: int) -> Agent:

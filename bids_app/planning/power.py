@@ -18,7 +18,7 @@ from bids_app.atlas import Atlas
 from bids_app.group.regions.families import Regions
 from bids_app.planning.findings import group_tests
 from bids_app.planning.patch import Patch
-from bids_app.planning.people import Agent, simulate_agent
+from bids_app.planning.people import N_SCANS, Agent, mirrored, simulate_agent
 from bids_app.planning.question import CONTRASTS, Question
 from bids_app.simulate.phantom import make_phantom
 
@@ -84,10 +84,13 @@ def _power(
     rng = np.random.default_rng([question.seed, n_people, 2])
 
     def studies(agents: Sequence[Agent], count: int) -> pd.DataFrame:
+        # Each study comes with its mirror image, so that their noise cancels in the mean estimate.
+        shape = count // 2, n_people
+        who, scans = rng.integers(len(agents), size=shape), rng.integers(N_SCANS, size=shape)
         rows = (
             outcome
-            for chosen in rng.integers(len(agents), size=(count, n_people))
-            for outcome in _study([agents[k] for k in chosen], question, regions, rng)
+            for chosen, own in zip([*who, *who], [*scans, *mirrored(scans)], strict=True)
+            for outcome in _study([agents[k] for k in chosen], own, question, regions, rng)
         )
         return pd.DataFrame(rows, columns=["region", "test", "success", "estimate"])
 
@@ -111,12 +114,13 @@ def _power(
 
 def _study(
     agents: Sequence[Agent],
+    scans: np.ndarray,
     question: Question,
     regions: Regions,
     rng: np.random.Generator,
 ) -> Iterator[_Outcome]:
     truth = question.true_model
-    people = [agent.scans[rng.integers(len(agent.scans))] for agent in agents]
+    people = [agent.scans[scan] for agent, scan in zip(agents, scans, strict=True)]
     effects, variances, errors = (
         np.array([getattr(each, name) for each in people])
         for name in ("effect", "variance", "errors")

@@ -17,7 +17,7 @@ NULL = Question(
     effect=0.0,
     between=0.25,
     regions=("SN",),
-    sample_sizes=(20,),
+    sample_sizes=(14,),
     n_agents=6,
     seed=0,
 )
@@ -29,8 +29,7 @@ def test_no_effect_gives_no_power_and_a_large_one_gives_all():
         for effect in (0, 8)
     )
     assert null.power["SN"].max() < 0.1
-    # It is a mean of 400 studies.
-    assert abs(null.estimate["SN", "effect"]) < 3 * null.estimate_sd["SN", "effect"] / 20
+    assert abs(null.estimate["SN", "effect"]) < 0.01
     assert large.power["SN", "effect"] == 1
     assert large.power["SN", "linear"] > 0.5
     assert 3.2 < large.estimate["SN", "effect"] < 8  # Partial volume takes a part.

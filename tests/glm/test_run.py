@@ -286,7 +286,7 @@ def test_smoothing_matches_scipy_inside_a_ragged_mask(sizes_mm):
             plane = mask[:, :, ahead]
             smoother.slot(ahead, plane)[:, 0] = volume[:, :, ahead].T[plane.T]
         if (index := ahead - smoother.reach) >= 0 and index != 5:
-            parts.append(smoother.smooth(index)[:, 0])
+            parts.append(smoother.smooth(index).copy()[:, 0])
     blurred, weight = (
         ndimage.gaussian_filter(v, 3 / 2.35482 / np.array(sizes_mm), mode="constant", truncate=3)
         for v in (volume * mask, 1.0 * mask)
