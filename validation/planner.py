@@ -30,6 +30,7 @@ def people_of(kept):
     """By region, contrast and person: the estimate, its standard error and what was planted."""
     table = pd.read_csv(kept / "desc-participants_rois.tsv", sep="\t")
     table = table[(table.model == "symbolic") & table.contrast.isin(CONTRASTS)]
+    table = table[table.roi != "V4"].drop(columns="estimate").rename(columns={"mean": "estimate"})
     effects = json.loads((kept / "effects.json").read_text())
     planted = [effects[r.subject - 1][r.roi].get(r.contrast, 0) for r in table.itertuples()]
     table = table.assign(planted=planted).set_index(["roi", "contrast", "subject"])
