@@ -136,5 +136,7 @@ def test_a_real_7t_study_finds_the_midbrains_response_to_accepting(command, shar
     findings = table(out / "group/task-offers_findings.tsv").query("contrast == 'accept'")
     assert {"VTA", "SN", "midbrain"} <= set(findings.roi)
     assert "BF" not in set(findings.roi)
+    # The key press comes 5 s after the offer, and this design does not say which key it was.
+    assert "may belong to a later event" in (out / "group.html").read_text()
     sidecar = json.loads(next(out.glob("sub-103/func/*desc-regions_timeseries.json")).read_text())
     assert (sidecar["RepetitionTime"], sidecar["StartTime"]) == (1.775, 0)
