@@ -49,10 +49,11 @@ def fit_gb(run: Run, analysis: Analysis) -> float:
     n_maps = 1.2 * _MAPS_PER_CONTRAST * analysis.n_contrasts  # Some voxels are fitted twice.
     maps = (30 + 20 * len(run.raw_files) + _BRAIN_SHARE * n_maps) * math.prod(run.bold.shape)
     designs = 4 * (n_slices + 30) * run.timing.n_volumes * analysis.n_contrasts
-    if analysis.glm.hrf == "auto":  # Every slice's regressors at each peak, in double precision.
-        n_columns = _SHAPES * analysis.n_contrasts + _UNTESTED_COLUMNS
-        designs += 2 * len(REGIONAL_PEAKS_S) * n_slices * run.timing.n_volumes * n_columns
-    fitting_gb = ((spanned + 3) * one_slice + maps + designs) * _FLOAT_GB
+    n_peaks = len(REGIONAL_PEAKS_S) if analysis.glm.hrf == "auto" else 0
+    n_columns = _SHAPES * analysis.n_contrasts + _UNTESTED_COLUMNS
+    # Every slice's regressors at each peak, in double precision, come once the slices have gone.
+    by_peak = 2 * n_peaks * n_slices * run.timing.n_volumes * n_columns
+    fitting_gb = (max((spanned + 3) * one_slice, by_peak) + maps + designs) * _FLOAT_GB
     return 0.8 + fitting_gb + analysis.n_contrasts * _REGIONS_GB
 
 
