@@ -45,7 +45,7 @@ def discovery_report(discovery: Discovery, results: Results) -> Report:
         _surfaces(discovery),
         Table(
             equations[equations.on_front | equations.tied],
-            "The best equation of each size, and the ties.",
+            "The equations that no smaller one beats, and the ties.",
         ),
         *fit_warnings(discovery.refit),
     ]

@@ -198,7 +198,7 @@ def _patterns(imaging: Imaging) -> Iterator[Block]:
             "one size. Dots are people, lines their mean, and stars mark a corrected p < 0.05, "
             "0.01 and 0.001."
         )
-        if min(patterns.shape) > 1 and len(values) == len(patterns):
+        if figures.has_distances(patterns, values):
             caption += " The matrices are the distances in one run and region, as an example."
         if replicates:
             caption += f" With no control, as in {_ORIGINAL}, noise alone can give a τ."

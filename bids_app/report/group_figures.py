@@ -206,6 +206,11 @@ def comparison_figure(
     return figure
 
 
+def has_distances(patterns: np.ndarray, values: np.ndarray) -> bool:
+    """Whether an example run (trials x voxels) gives `rsa_figure` its two matrices."""
+    return min(patterns.shape) > 1 and len(values) == len(patterns)
+
+
 def rsa_figure(
     rsa: pd.DataFrame,
     runs: pd.DataFrame,
@@ -215,7 +220,7 @@ def rsa_figure(
     """`example` is one run's patterns (trials x voxels), values, and whether those are codes."""
     patterns, values, nominal = example
     distances = {}
-    if min(patterns.shape) > 1 and len(values) == len(patterns):
+    if has_distances(patterns, values):
         apart = np.abs(values[:, None] - values)
         distances = {
             "Distance in pattern (1 − r)": 1 - np.corrcoef(patterns),
