@@ -16,10 +16,13 @@ from behaviour.common.page.svg import as_svg
 from behaviour.settings import BehaviourSettings
 from bids_app import physio
 from bids_app.dataset.outputs.record import Record, RunRecord, TaskRecord
+from bids_app.design import RunDesign
 from bids_app.report.first_screen.doubts import mistimed
 from bids_app.report.methods.choices import MODELS
 from bids_app.report.methods.references import cited_in
 from bids_app.report.methods.text import person_methods
+from bids_app.settings import Study
+from bids_app.workflows.steps.reporting import _meanings
 from tests.support.manual import ROOT
 
 CITATION = re.compile(r"[A-Z][\w']+(?: et al\.| and [A-Z]\w+)?(?:, | \()(?:19|20)\d\d\b")
@@ -124,3 +127,10 @@ def test_a_finding_whose_response_suits_another_event_is_doubted(peak_s, doubts)
     curves = curve.assign(roi="VTA", contrast="value", se=0.05)
     assert re.findall(r"belong to an? (\w+) event", " ".join(mistimed(curves, found))) == doubts
     assert not list(mistimed(curves.assign(se=0.5), found))
+
+
+def test_a_users_condition_is_not_described_as_a_mark_of_missing_values():
+    events = pd.DataFrame({"onset": [0, 9], "duration": 1, "trial_type": ["cue", "key missing"]})
+    regressors = dict.fromkeys(["cue", "cue missing", "key missing"])
+    designs = [RunDesign({"conditions": regressors}, {})]
+    assert list(_meanings("conditions", [events], designs, Study())) == ["cue missing"]

@@ -149,18 +149,18 @@ def _meanings(
     """Of the regressors that were fitted, but for any name that the user has given a meaning."""
     paradigm, glm = find_paradigm(name), study.glm
     fitted = dict.fromkeys(n for run in designs for own in run.regressors.values() for n in own)
-    gaps = {
-        regressor: f"whether an event of type {match[1]} lacked a modulator's value"
-        for regressor in fitted
-        if (match := GAP_NAME.fullmatch(regressor))
-    }
-    if not paradigm.regressor_meanings:
-        return gaps
     taken = {*glm.modulators, *glm.signals}.union(
         *glm.candidates.values(),
         *(each.modulators for each in study.behaviour.learners.values()),
         *(paradigm.event_types(table) for table in events if len(table)),
     )
+    gaps = {
+        regressor: f"whether an event of type {match[1]} lacked a modulator's value"
+        for regressor in fitted
+        if regressor not in taken and (match := GAP_NAME.fullmatch(regressor))
+    }
+    if not paradigm.regressor_meanings:
+        return gaps
     meanings = {
         regressor: meaning
         for regressor in fitted
